@@ -1,0 +1,1 @@
+"""Continual learning on sequences by top-down domain inference."""
