@@ -1,0 +1,101 @@
+"""Find columns by name, and the documents in a table."""
+
+from __future__ import annotations
+
+import ast
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from datasets import Dataset
+    from pyarrow import DataType
+
+RECIPE_COLUMNS = ("instructions", "directions")
+TEXT_COLUMNS = (*RECIPE_COLUMNS, "text")
+_MOST_NAMES_LISTED = 20
+
+
+def find_column(columns: Sequence[str], name: str) -> str | None:
+    """The column called `name`, whatever its letter case and outer spaces, or None.
+
+    >>> find_column(["Text", "Domain"], "domain")
+    'Domain'
+    """
+    matches = [column for column in columns if column.strip().casefold() == name.strip().casefold()]
+    if len(matches) > 1:
+        raise ValueError(f"{listed(matches)} could each be {name!r}; give the exact name with --column")
+    return matches[0] if matches else None
+
+
+def listed(names: Sequence[str]) -> str:
+    """Names for an error message."""
+    shown = ", ".join(repr(name) for name in names[:_MOST_NAMES_LISTED])
+    return f"{shown}, ..." if len(names) > _MOST_NAMES_LISTED else shown
+
+
+def list_in(cell: str) -> list[Any] | None:
+    """The list that a cell spells, as JSON or as pandas writes it, or None.
+
+    >>> list_in('["Mix.", "Bake."]'), list_in("[Serves 4]")
+    (['Mix.', 'Bake.'], None)
+    """
+    if not (cell.startswith("[") and cell.endswith("]")):
+        return None
+    with suppress(ValueError):
+        return json.loads(cell)
+    if cell.startswith(("['", '["')):
+        with suppress(ValueError, SyntaxError, TypeError):
+            # The round trip rejects NumPy's ['a' 'b'], which Python would read as ['ab'].
+            if repr(items := list(ast.literal_eval(cell))) == cell:
+                return items
+    return None
+
+
+def documents_in(dataset: Dataset, column: str | None) -> list[str]:
+    """The non-empty texts of `column`, or of the column most likely to hold them."""
+    types = {field.name: field.type for field in dataset.data.schema}
+    name = _default_column(types) if column is None else _named_column(list(types), column)
+    cells = dataset[name][:]
+    if not _is_text(types[name]) and any(cells):
+        raise ValueError(f"column {name!r} holds {types[name]}, not text; {_hint(list(types))}")
+    documents = [document for cell in cells if cell and (document := _document(cell))]
+    if not documents:
+        raise ValueError(f"column {name!r} is empty in every row")
+    return documents
+
+
+def _named_column(columns: list[str], name: str) -> str:
+    found = name if name in columns else find_column(columns, name)
+    if found is None:
+        raise ValueError(f"no column {name!r}; {_hint(columns)}")
+    return found
+
+
+def _default_column(types: dict[str, DataType]) -> str:
+    columns = list(types)
+    for name in TEXT_COLUMNS:
+        if found := find_column(columns, name):
+            return found
+    text_columns = [name for name in columns if _is_text(types[name])]
+    if len(text_columns) != 1:
+        raise ValueError(f"cannot tell which column holds the text; {_hint(columns)}")
+    return text_columns[0]
+
+
+def _hint(columns: list[str]) -> str:
+    return f"choose one of {listed(columns)} with --column"
+
+
+def _is_text(column_type: DataType) -> bool:
+    """Whether the cells are strings or lists of strings."""
+    return str(getattr(column_type, "value_type", column_type)) in ("string", "large_string", "string_view")
+
+
+def _document(cell: str | list[str | None]) -> str:
+    if isinstance(cell, str):
+        steps = list_in(cell)
+        cell = steps if steps is not None and all(isinstance(step, str) for step in steps) else [cell]
+    text = "\n".join(step.strip() for step in cell if step and step.strip())
+    return text.replace("\r\n", "\n").replace("\N{NO-BREAK SPACE}", " ")
