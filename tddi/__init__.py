@@ -1,1 +1,36 @@
 """Continual learning on sequences by top-down domain inference."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tddi.data.readers import read
+    from tddi.data.tokenizer import Tokenizer
+    from tddi.model import TDDI
+    from tddi.nets.windows import Windowed
+    from tddi.routing.result import Routing
+    from tddi.settings import Training
+    from tddi.studies.experiment import experiment
+
+__all__ = ["TDDI", "Routing", "Tokenizer", "Training", "Windowed", "experiment", "read"]
+
+# Imported on first use, so that the command starts without torch.
+_HOMES = {
+    "TDDI": "model",
+    "Routing": "routing.result",
+    "Tokenizer": "data.tokenizer",
+    "Training": "settings",
+    "Windowed": "nets.windows",
+    "experiment": "studies.experiment",
+    "read": "data.readers",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tddi' has no attribute {name!r}")
+    return getattr(import_module(f"tddi.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Other ways to route, to measure TDDI against."""

@@ -1,0 +1,135 @@
+"""Sequences of different lengths, packed end to end."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+OUTSIDE = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Sequences:
+    """Packed sequences. A *step* is an index into `values`; a *row* is the index of a sequence.
+
+    >>> packed = Sequences(np.array([7, 8, 9]), lengths=np.array([2, 1]))
+    >>> packed.windows((-1, 0)).tolist()
+    [[-1, 0], [0, 1], [-1, 2]]
+    """
+
+    values: np.ndarray
+    lengths: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return (self.values[start:end] for start, end in zip(self.starts, self.ends, strict=True))
+
+    @property
+    def size(self) -> int:
+        """The number of steps."""
+        return len(self.values)
+
+    @cached_property
+    def ends(self) -> np.ndarray:
+        return np.cumsum(self.lengths)
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        return self.ends - self.lengths
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """The row of each step."""
+        return np.repeat(np.arange(len(self)), self.lengths)
+
+    @cached_property
+    def positions(self) -> np.ndarray:
+        """The place of each step in its sequence."""
+        return np.arange(self.size) - self.starts[self.rows]
+
+    @staticmethod
+    def join(parts: Sequence[Sequences]) -> Sequences:
+        values, lengths = zip(*((part.values, part.lengths) for part in parts), strict=True)
+        return Sequences(np.concatenate(values), np.concatenate(lengths))
+
+    def holding(self, values: np.ndarray) -> Sequences:
+        """Sequences of the same lengths with other values."""
+        return replace(self, values=values)
+
+    def select(self, rows: np.ndarray | slice) -> Sequences:
+        lengths = self.lengths[rows]
+        moved_by = self.starts[rows] - (np.cumsum(lengths) - lengths)
+        return Sequences(self.values[np.arange(lengths.sum()) + np.repeat(moved_by, lengths)], lengths)
+
+    def cut(self, longest: int) -> Sequences:
+        """The same steps in pieces of 1 to `longest`."""
+        starts = np.flatnonzero(self.positions % longest == 0)
+        return Sequences(self.values, np.diff(starts, append=self.size))
+
+    def span(self, start: int, end: int) -> Sequences:
+        """The steps from `start` to `end`; sequences that cross either are cut there."""
+        inner = self.ends[np.searchsorted(self.ends, start, "right") : np.searchsorted(self.ends, end)]
+        return Sequences(self.values[start:end], np.diff(inner, prepend=start, append=end))
+
+    def windows(self, reach: Sequence[int], steps: np.ndarray | None = None) -> np.ndarray:
+        """The step at each offset from each step, `[steps, offsets]`; `OUTSIDE` past its sequence's ends."""
+        steps = np.arange(self.size) if steps is None else steps
+        rows = self.rows[steps, None]
+        windows = steps[:, None] + np.asarray(reach)
+        return np.where((windows >= self.starts[rows]) & (windows < self.ends[rows]), windows, OUTSIDE)
+
+    def around(self, reach: Sequence[int], steps: np.ndarray | None = None, outside: int = 0) -> np.ndarray:
+        """The values in `windows`."""
+        windows = self.windows(reach, steps)
+        return np.where(windows == OUTSIDE, outside, self.values[windows])
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Sequences with a label index at each step. A label of a whole sequence is repeated along it."""
+
+    inputs: Sequences
+    labels: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    @property
+    def size(self) -> int:
+        return self.inputs.size
+
+    @cached_property
+    def steps(self) -> Sequences:
+        """The sequences of step numbers, to rearrange and pass to `at`."""
+        return self.inputs.holding(np.arange(self.size))
+
+    def at(self, steps: Sequences) -> Examples:
+        return Examples(steps.holding(self.inputs.values[steps.values]), self.labels[steps.values])
+
+    def select(self, rows: np.ndarray | slice) -> Examples:
+        return self.at(self.steps.select(rows))
+
+
+def find(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """The index of each wanted value in the sorted `keys`, or `len(keys)` where it is absent."""
+    places = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
+    return np.where(keys[places] == wanted, places, len(keys))
+
+
+def distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct rows of an array of non-negative integers, and the index of each row among them."""
+    base = int(rows.max(initial=0)) + 1
+    codes, bound = np.zeros(len(rows), np.int64), 1
+    for column in rows.T:
+        if bound * base >= 2**63:
+            codes, bound = np.unique(codes, return_inverse=True)[1], len(rows)
+        codes, bound = codes * base + column, bound * base
+    distinct, inverse = np.unique(codes, return_inverse=True)
+    examples = np.empty(len(distinct), np.int64)
+    examples[inverse] = np.arange(len(rows))
+    return rows[examples], inverse

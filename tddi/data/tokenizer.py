@@ -1,0 +1,80 @@
+"""Turn text into tokens, and tokens into integer keys."""
+
+import hashlib
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from tddi.settings import check_choice, check_count
+
+Style = Literal["words", "recipes"]
+
+# Not \w, which would cut Indic words at their vowel signs.
+_PUNCTUATION = r"!-/:-@\[-`{-~\xa1\xab\xbb\xbf\u060c\u061f\u0964\u2010-\u205e\u3001-\u303f"
+_UNSPACED_SCRIPTS = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[^\s{_PUNCTUATION}{_UNSPACED_SCRIPTS}]+|\S")
+_DIGITS = re.compile(r"[0-9]+")
+_DROPPED = re.compile(r"[,;&()]")
+
+
+@dataclass(frozen=True)
+class Tokenizer:
+    """Splits strings and hashes tokens. It learns nothing, so any later context can bring new words.
+
+    Args:
+        style: `words` splits at spaces and punctuation, and scripts without spaces into characters.
+            `recipes` is the paper's: a run of digits becomes `N`, and `,;&().` are dropped.
+        lowercase: Whether letter case is ignored.
+        buckets: Hash into the ids `1` to `buckets - 1`, not into 64 bits.
+
+    >>> Tokenizer().split("Bake 20 minutes, covered.")
+    ['bake', '20', 'minutes', ',', 'covered', '.']
+    >>> Tokenizer(style="recipes").split("Bake 20 minutes, covered.")
+    ['bake', 'N', 'minutes', 'covered']
+    """
+
+    style: Style = "words"
+    lowercase: bool = True
+    buckets: int | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("style", self.style, Style)
+        if self.buckets is not None:
+            check_count("buckets", self.buckets, least=2)
+
+    def split(self, text: str) -> list[str]:
+        if self.style == "recipes":
+            return [token for sentence in self.sentences(text) for token in sentence]
+        return _WORD.findall(self._normalise(text))
+
+    def sentences(self, text: str) -> list[list[str]]:
+        """The tokens between full stops, in the `recipes` style."""
+        cleaned = _DROPPED.sub(" ", _DIGITS.sub(" N ", self._normalise(text)))
+        return [tokens for sentence in cleaned.split(".") if (tokens := sentence.split())]
+
+    def keys(self, tokens: Sequence[str]) -> np.ndarray:
+        """The key of each token, the same in every process."""
+        known = {token: self._key(token) for token in set(tokens)}
+        return np.fromiter(map(known.__getitem__, tokens), np.int64, len(tokens))
+
+    def _normalise(self, text: str) -> str:
+        text = unicodedata.normalize("NFC", text)
+        return text.lower() if self.lowercase else text
+
+    def _key(self, token: str) -> int:
+        key = stable_hash(self._normalise(token))
+        return key if self.buckets is None else 1 + key % (self.buckets - 1)
+
+
+def stable_hash(text: str) -> int:
+    """A non-negative 63-bit hash."""
+    digest = hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest()
+    return int.from_bytes(digest) >> 1
+
+
+RECIPE_BUCKETS = 4096
+RECIPE_TOKENIZER = Tokenizer(style="recipes", buckets=RECIPE_BUCKETS)

@@ -1,0 +1,203 @@
+"""The `TDDI` class."""
+
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from tddi import storage
+from tddi.data.inputs import Form, Inputs, Targets, pack_inputs, pack_targets
+from tddi.data.sequences import Sequences
+from tddi.data.tokenizer import RECIPE_TOKENIZER, Tokenizer
+from tddi.nets.inference import choose_device
+from tddi.nets.parts import Discrepancy, Factory, OwnParts, assemble
+from tddi.routing import answers
+from tddi.routing.result import Routing
+from tddi.settings import Preset, Settings, Training
+from tddi.snapshot import Snapshot
+from tddi.training.job import Runtime
+from tddi.training.learn import learn
+from tddi.training.pretrain import pretrain
+
+
+class TDDI:
+    """A continual learner that infers each input's domain from the top down.
+
+    `inputs` is a collection of sequences: strings, lists of strings, or lists or arrays of integer ids.
+    `targets` holds, for each sequence, one label or a label per token; a label is a string or an integer.
+
+    Args:
+        width: The size of a macro state: the bottleneck.
+        seed: The same seed and data give the same model on the same machine and thread count.
+        preset: `default`, or `paper` for the published architecture and losses.
+        mask_current: Predict each label without seeing its own token (cloze). On by default for `paper`.
+        training: Network sizes and training lengths.
+        tokenizer: How strings are split and hashed.
+        processor, center, action_model: Factories of networks that replace the preset's.
+        discrepancy: A function that replaces the preset's top-down term when routing.
+        device: `auto`, `cpu`, `cuda` or `cuda:N`.
+        log_dir: A folder for TensorBoard curves.
+        verbose: Show a progress bar while training.
+
+    >>> model = TDDI(width=8)
+    >>> _ = model.learn(["the cat sleeps", "a dog runs"], [["DET", "NOUN", "VERB"]] * 2, domain="en")
+    >>> _ = model.learn(["le chat dort", "un chien court"], [["DET", "NOUN", "VERB"]] * 2, domain="fr")
+    >>> model.route(["un chat court"]).domains
+    ['fr']
+    >>> model.predict(["un chat court"])
+    [['DET', 'NOUN', 'VERB']]
+    """
+
+    def __init__(
+        self,
+        width: int = 48,
+        seed: int = 0,
+        *,
+        preset: Preset = "default",
+        mask_current: bool | None = None,
+        training: Training | None = None,
+        tokenizer: Tokenizer | None = None,
+        processor: Factory | None = None,
+        center: Factory | None = None,
+        action_model: Factory | None = None,
+        discrepancy: Discrepancy | None = None,
+        device: str | torch.device = "auto",
+        log_dir: str | Path | None = None,
+        verbose: bool = False,
+    ) -> None:
+        masked = preset == "paper" if mask_current is None else mask_current
+        self.settings = Settings(width, seed, preset, masked, training or Training())
+        self.tokenizer = tokenizer or (RECIPE_TOKENIZER if preset == "paper" else Tokenizer())
+        self._own_parts = OwnParts(processor, center, action_model, discrepancy)
+        self._runtime = Runtime(choose_device(device), None if log_dir is None else Path(log_dir), verbose)
+        self._snapshot: Snapshot | None = None
+
+    def __repr__(self) -> str:
+        return f"TDDI(width={self.settings.width}, preset={self.settings.preset!r}, contexts={self.contexts})"
+
+    @property
+    def contexts(self) -> list[str]:
+        """The names of the contexts, oldest first."""
+        return [] if self._snapshot is None else list(self._snapshot.contexts)
+
+    @property
+    def device(self) -> torch.device:
+        return self._runtime.device
+
+    def pretrain(self, inputs: Inputs, targets: Inputs) -> Self:
+        """Train Center and ActionModel, and freeze them. This makes no context."""
+        if self.contexts:
+            raise RuntimeError("pretrain would invalidate the existing contexts; start a new model instead")
+        self._snapshot = self._pretrained(*self._examples(inputs, targets, None))
+        return self
+
+    def learn(self, inputs: Inputs, targets: Inputs, *, domain: str) -> Self:
+        """Make a context named `domain`, or give it more data. No other context changes.
+
+        A model that was not pretrained pretrains on these data first.
+        """
+        if not isinstance(domain, str) or not domain:
+            raise TypeError(f"domain must be a string that is not empty, but got {domain!r}")
+        sequences, form, labels = self._examples(inputs, targets, self._snapshot)
+        snapshot = self._snapshot or self._pretrained(sequences, form, labels)
+        old = snapshot.contexts.get(domain)
+        context = learn(snapshot.shared, domain, old, sequences, labels, self._runtime)
+        self._snapshot = snapshot.adding(str(domain), context)
+        return self
+
+    def forget(self, domain: str) -> Self:
+        """Remove a context. What pretraining learned from the same data stays."""
+        self._snapshot = self._trained().without(domain)
+        return self
+
+    def route(self, inputs: Inputs) -> Routing:
+        """Find each sequence's context. An empty sequence ties, and goes to the oldest."""
+        snapshot = self._trained()
+        return Routing(list(snapshot.contexts), snapshot.scorer.discrepancy(self._pack(inputs, snapshot)[0]))
+
+    def predict(self, inputs: Inputs, *, domain: str | None = None) -> list[Any]:
+        """For each sequence, a label or a list of labels, from its best context or from `domain`."""
+        snapshot = self._trained()
+        sequences, _ = self._pack(inputs, snapshot)
+        if domain is not None:
+            return answers.predictions(snapshot.shared, snapshot.context(domain), sequences)
+        contexts, winners = list(snapshot.contexts.values()), snapshot.scorer.discrepancy(sequences).argmin(1)
+        predictions: dict[int, Any] = {}
+        for winner in np.unique(winners):
+            rows = np.flatnonzero(winners == winner)
+            answered = answers.predictions(snapshot.shared, contexts[winner], sequences.select(rows))
+            predictions.update(zip(rows.tolist(), answered, strict=True))
+        return [predictions[row] for row in range(len(sequences))]
+
+    def macro_states(self, inputs: Inputs, *, domain: str) -> list[np.ndarray]:
+        """Each sequence's states under one context, `[steps, width]`."""
+        snapshot = self._trained()
+        return answers.macro_states(
+            snapshot.shared, snapshot.context(domain), self._pack(inputs, snapshot)[0]
+        )
+
+    def terms(self, inputs: Inputs, *, oracle: str | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The top-down and the bottom-up term, each `[steps, contexts]`, with the sequences end to end.
+
+        With `oracle`, Center reads that context's states whichever context it judges, as in the paper.
+        """
+        snapshot = self._trained()
+        history_from = None if oracle is None else snapshot.column(oracle)
+        return snapshot.scorer.terms(self._pack(inputs, snapshot)[0], history_from)
+
+    def save(self, folder: str | Path) -> None:
+        """Write the model into a folder. A crash leaves the model that was there whole."""
+        if self._snapshot is None:
+            raise RuntimeError("the model is untrained, so there is nothing to save; call learn first")
+        storage.save(
+            storage.Stored(self.settings, self.tokenizer, self._own_parts, self._snapshot), Path(folder)
+        )
+
+    @classmethod
+    def load(
+        cls,
+        folder: str | Path,
+        *,
+        device: str | torch.device = "auto",
+        log_dir: str | Path | None = None,
+        verbose: bool = False,
+        **own_parts: Any,
+    ) -> Self:
+        """Open a saved model; no stored code runs. Pass again any parts of your own that it was built with."""
+        model = cls(device=device, log_dir=log_dir, verbose=verbose)
+        model._own_parts = OwnParts(**own_parts)
+        stored = storage.load(Path(folder), model._own_parts, model._runtime.device)
+        model.settings, model.tokenizer, model._snapshot = stored.settings, stored.tokenizer, stored.snapshot
+        return model
+
+    def _trained(self) -> Snapshot:
+        snapshot = self._snapshot
+        if snapshot is None or not snapshot.contexts:
+            raise RuntimeError("the model has no context yet; call learn(inputs, targets, domain=...) first")
+        return snapshot
+
+    def _pretrained(self, sequences: Sequences, form: Form, targets: Targets) -> Snapshot:
+        parts = assemble(self.settings, self._own_parts)
+        return Snapshot(pretrain(parts, sequences, form, targets, self._runtime))
+
+    def _pack(self, inputs: Inputs, snapshot: Snapshot | None) -> tuple[Sequences, Form | None]:
+        sequences, form = pack_inputs(inputs, self.tokenizer)
+        # Hashing into buckets gives ids, so such a model takes either form.
+        if snapshot and form not in (None, snapshot.shared.schema.form) and self.tokenizer.buckets is None:
+            raise TypeError(f"the model was trained on {snapshot.shared.schema.form}, but inputs hold {form}")
+        return sequences, form
+
+    def _examples(
+        self, inputs: Inputs, targets: Inputs, snapshot: Snapshot | None
+    ) -> tuple[Sequences, Form, Targets]:
+        sequences, form = self._pack(inputs, snapshot)
+        labels = pack_targets(targets, sequences, self.tokenizer if self.settings.mask_current else None)
+        if form is None or not sequences.size:
+            raise ValueError("inputs hold no tokens, so there is nothing to learn from")
+        if labels.per_sequence and self.settings.mask_current:
+            raise ValueError("mask_current=True needs a label per token; pass mask_current=False")
+        if snapshot and labels.per_sequence != snapshot.shared.schema.per_sequence:
+            trained, given = ("token", "sequence") if labels.per_sequence else ("sequence", "token")
+            raise ValueError(f"the model was trained on a label per {trained}, but got one per {given}")
+        return sequences, form, labels

@@ -1,0 +1,1 @@
+"""Processors, Center, ActionModel and heads: plain torch, with no I/O."""

@@ -1,0 +1,52 @@
+"""Center's table of the state histories that pretraining saw."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tddi.data.sequences import Sequences
+from tddi.nets.trigram import Table, Trigram
+
+# A float32 adds this many powers of two exactly.
+_BITS = 24
+_MIXER = 0x1F83D9ABFB41BD6B
+
+
+class Memory(nn.Module):
+    """A trigram over the sign patterns of macro states.
+
+    A state gives one bit a dimension, so the table too sees only what passes the bottleneck.
+    """
+
+    powers: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        dimensions = torch.arange(width)
+        powers = torch.zeros(width, -(-width // _BITS))
+        powers[dimensions, dimensions // _BITS] = 2.0 ** (dimensions % _BITS)
+        self.register_buffer("powers", powers, persistent=False)
+        self.trigram = Trigram()
+        self.marginal = Table()
+
+    def codes(self, states: Tensor) -> Tensor:
+        """A hash of each state's signs; 0 for the zeros before a sequence."""
+        first, *others = (states.sign() @ self.powers).long().unbind(-1)
+        for other in others:
+            first = first * _MIXER + other
+        return first
+
+    def fit(self, codes: Sequences) -> None:
+        self.trigram.fit(codes.around((-2, -1, 0)))
+        distinct, counts = np.unique(codes.values, return_counts=True)
+        self.marginal.fill(distinct, counts / codes.size)
+
+    def forward(self, states: Tensor, network_discrepancy: Tensor) -> Tensor:
+        """The mean of the network's and the table's `-log p(s | past) / p(s)`.
+
+        `states` is `[steps, 3 or more, width]` and ends with `s`. The table abstains on an `s` it never saw.
+        """
+        codes = self.codes(states)[:, -3:]
+        marginal = self.marginal(codes[:, -1], 0.0)
+        own = torch.log(marginal / self.trigram(codes, 1 / len(self.marginal.keys)))
+        return torch.where(marginal > 0, (own + network_discrepancy) / 2, network_discrepancy)

@@ -1,0 +1,101 @@
+"""The networks that every context shares."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tddi.data.inputs import Form, Label
+from tddi.data.sequences import Sequences
+from tddi.nets.memory import Memory
+from tddi.nets.parts import Factory, Parts
+from tddi.nets.windows import gather
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What the first training fixes.
+
+    Attributes:
+        form: Whether tokens came as text or as ids.
+        labels: The labels of pretraining.
+        per_sequence: Whether a label belongs to a whole sequence, not to a step.
+        possible_tokens: The number of tokens that share the probability of "unseen".
+        labels_fix_states: Whether a step's label all but determines its token's embedding, as in cloze.
+    """
+
+    form: Form
+    labels: list[Label]
+    per_sequence: bool
+    possible_tokens: int
+    labels_fix_states: bool = False
+
+
+class Shared(nn.Module):
+    """Center, ActionModel and the output layer, with what a new processor starts from.
+
+    `prototypes` holds the mean token embedding of each label, and `processor` pretraining's network.
+    """
+
+    prototypes: Tensor
+
+    def __init__(self, parts: Parts, schema: Schema) -> None:
+        super().__init__()
+        self.parts, self.schema = parts, schema
+        self.processor = self.new_processor()
+        self.center = _build("center", parts.center, parts.settings.width, parts.center_outputs)
+        self.action_model = _build(
+            "action_model", parts.action_model, parts.settings.width, parts.feature_size
+        )
+        self.output = nn.Linear(parts.feature_size, len(schema.labels))
+        self.memory = Memory(parts.settings.width) if parts.remembers and schema.labels_fix_states else None
+        self.register_buffer("prototypes", torch.zeros(len(schema.labels), parts.embedding_size))
+        self._check_reach()
+
+    @property
+    def device(self) -> torch.device:
+        return self.prototypes.device
+
+    def new_processor(self) -> Any:
+        return _build("processor", self.parts.processor, self.parts.embedding_size, self.parts.settings.width)
+
+    def top_down(self, states: Tensor) -> Tensor:
+        """How much each window's last state contradicts Center: `[steps, len(reach) + 1, width]` to `[steps]`."""
+        discrepancy = self.parts.discrepancy(self.center(states[:, :-1]), states[:, -1])
+        return discrepancy if self.memory is None else self.memory(states, discrepancy)
+
+    def features(self, states: Tensor, sequences: Sequences, steps: np.ndarray | None = None) -> Tensor:
+        """The ActionModel's output at `steps`, given the states of all of `sequences`."""
+        return self.action_model(gather(states, sequences.windows(self.action_model.reach, steps)))
+
+    def _check_reach(self) -> None:
+        if max(self.center.reach) >= 0:
+            raise ValueError(f"center must read earlier states only, but its reach is {self.center.reach}")
+        leaks = any(-offset in self.processor.reach for offset in self.action_model.reach)
+        if leaks and self.parts.settings.mask_current:
+            raise ValueError(
+                f"mask_current=True, but a processor of reach {self.processor.reach} under an action_model "
+                f"of reach {self.action_model.reach} would leak the hidden token"
+            )
+
+
+def pool(features: Tensor, sequences: Sequences, steps: np.ndarray | slice = slice(None)) -> Tensor:
+    """What the features of `steps` add to the mean of each sequence."""
+    rows = sequences.rows[steps]
+    shares = features.float() / torch.as_tensor(sequences.lengths[rows, None], device=features.device)
+    means = shares.new_zeros(len(sequences), features.shape[1])
+    return means.index_add(0, torch.as_tensor(rows, device=features.device), shares)
+
+
+def _build(name: str, factory: Factory, inputs: int, outputs: int) -> Any:
+    part: Any = factory(inputs, outputs)
+    if not isinstance(part, nn.Module) or not getattr(part, "reach", None):
+        raise TypeError(f"{name}= must make a torch.nn.Module whose `reach` lists the offsets that it reads")
+    reach: Any = part.reach
+    with torch.no_grad():
+        shape = tuple(part.eval()(torch.zeros(2, len(reach), inputs)).shape)
+    if shape != (2, outputs):
+        raise ValueError(f"{name} must map {(2, len(reach), inputs)} to {(2, outputs)}, but gave {shape}")
+    return part

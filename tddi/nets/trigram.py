@@ -1,0 +1,88 @@
+"""A Kneser-Ney trigram over 64-bit symbols."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+_MIXER = 0x2545F4914F6CDD1D
+
+
+class Table(nn.Module):
+    """A map from 64-bit keys to numbers, sized by what is filled in or loaded."""
+
+    keys: Tensor
+    numbers: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("keys", torch.zeros(0, dtype=torch.int64))
+        self.register_buffer("numbers", torch.zeros(0))
+
+    def fill(self, sorted_keys: np.ndarray, numbers: np.ndarray) -> None:
+        self.keys, self.numbers = torch.tensor(sorted_keys), torch.tensor(numbers, dtype=torch.float32)
+
+    def forward(self, keys: Tensor, absent: float) -> Tensor:
+        places = torch.searchsorted(self.keys, keys.contiguous()).clamp_max_(len(self.keys) - 1)
+        return torch.where(self.keys.take(places) == keys, self.numbers.take(places), absent)
+
+    def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *args: Any) -> None:
+        self.keys, self.numbers = state_dict[f"{prefix}keys"], state_dict[f"{prefix}numbers"]
+
+
+class Trigram(nn.Module):
+    """Interpolated Kneser-Ney with three discounts an order (Chen and Goodman's modified form).
+
+    `p(c | h) = share(h, c) + rest(h) p(c | h without its first symbol)`, down to the empty history.
+    Both `fit` and `forward` take `[steps, 3]`: two symbols of history, then the symbol to predict.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.shares = nn.ModuleList(Table() for _ in range(3))
+        self.rests = nn.ModuleList(Table() for _ in range(3))
+
+    def fit(self, trigrams: np.ndarray) -> Trigram:
+        grams = trigrams
+        for share, rest in reversed(list(self._orders())):
+            keys, inverse, counts = np.unique(_key(grams), return_inverse=True, return_counts=True)
+            examples = np.empty(len(keys), np.int64)
+            examples[inverse] = np.arange(len(grams))
+            grams = grams[examples]
+            histories, history_of = np.unique(_key(grams[:, :-1]), return_inverse=True)
+            totals, discounts = np.bincount(history_of, counts), _discounts(counts)
+            share.fill(keys, (counts - discounts) / totals[history_of])
+            rest.fill(histories, np.bincount(history_of, discounts) / totals)
+            # A lower order counts the distinct histories that a gram continues.
+            grams = grams[:, 1:]
+        return self
+
+    def forward(self, trigrams: Tensor, uniform: float) -> Tensor:
+        """The probability of each last symbol; `uniform` is one over the number of possible symbols."""
+        probability: Any = uniform
+        for order, (share, rest) in enumerate(self._orders()):
+            history = _key(trigrams[:, 2 - order : 2])
+            probability = share(history * _MIXER + trigrams[:, 2], 0.0) + rest(history, 1.0) * probability
+        return probability
+
+    def _orders(self) -> Iterator[tuple[Any, Any]]:
+        return zip(self.shares, self.rests, strict=True)
+
+
+def _key(grams: Any) -> Any:
+    """A hash of each row, the same for arrays and tensors."""
+    key = grams[:, :1].sum(1)
+    for column in range(1, grams.shape[1]):
+        key = key * _MIXER + grams[:, column]
+    return key
+
+
+def _discounts(counts: np.ndarray) -> np.ndarray:
+    times = np.maximum(np.bincount(counts.clip(max=5), minlength=6), 1)
+    ranks = np.arange(1, 4)
+    estimates = ranks - (ranks + 1) * times[1] / (times[1] + 2 * times[2]) * times[ranks + 1] / times[ranks]
+    return estimates.clip(0.1, ranks)[counts.clip(max=3) - 1]

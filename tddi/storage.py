@@ -1,0 +1,141 @@
+"""A model as a folder: a JSON manifest that names one safetensors file."""
+
+import hashlib
+import json
+import re
+from collections import defaultdict
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from filelock import FileLock
+from torch import Tensor
+
+from tddi.data.counts import Counts
+from tddi.data.tokenizer import Tokenizer
+from tddi.files import write_atomically
+from tddi.nets.context import Context, Head
+from tddi.nets.parts import OwnParts, assemble
+from tddi.nets.shared import Schema, Shared
+from tddi.settings import Settings, Training
+from tddi.snapshot import Snapshot
+
+FORMAT = 1
+MANIFEST = "tddi.json"
+_DIGEST = re.compile(r"[0-9a-f]{64}")
+_LEFT_OVER = re.compile(r"tensors-[0-9a-f]{16}\.safetensors|\.(tensors-.*|tddi\.json)\.\d+\.partial")
+
+Tensors = dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Stored:
+    settings: Settings
+    tokenizer: Tokenizer
+    own_parts: OwnParts
+    snapshot: Snapshot
+
+
+def save(stored: Stored, folder: Path) -> None:
+    """The tensors go to a new file, and replacing the manifest is the one step that switches to it."""
+    snapshot = stored.snapshot
+    groups = {"shared": snapshot.shared.state_dict()}
+    groups |= {f"context{n}": _context_tensors(c) for n, c in enumerate(snapshot.contexts.values())}
+    content = safetensors.torch.save(
+        {
+            f"{group}/{name}": tensor.to("cpu", copy=True).contiguous()
+            for group, tensors in groups.items()
+            for name, tensor in tensors.items()
+        }
+    )
+    digest = hashlib.sha256(content).hexdigest()
+    manifest = {
+        "format": FORMAT,
+        "tensors_sha256": digest,
+        "settings": asdict(stored.settings),
+        "tokenizer": asdict(stored.tokenizer),
+        "own_parts": stored.own_parts.names,
+        "schema": asdict(snapshot.shared.schema),
+        "contexts": [
+            {"name": name, "labels": context.labels, "steps_trained": context.steps_trained}
+            for name, context in snapshot.contexts.items()
+        ],
+    }
+    # NumPy scalars can stand among the settings.
+    text = json.dumps(manifest, indent=1, default=lambda number: number.item())
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / ".tddi.lock"):
+        write_atomically(folder / _tensor_file(digest), content)
+        write_atomically(folder / MANIFEST, text.encode())
+        for path in folder.iterdir():
+            if _LEFT_OVER.fullmatch(path.name) and path.name != _tensor_file(digest):
+                path.unlink()
+
+
+def load(folder: Path, own_parts: OwnParts, device: torch.device) -> Stored:
+    if not (folder / MANIFEST).is_file():
+        raise FileNotFoundError(f"{folder} is not a saved model: it has no {MANIFEST}")
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        _check_readable(manifest, own_parts, folder)
+        # Building networks draws starting weights.
+        with torch.random.fork_rng([]), torch.inference_mode(False):
+            return _rebuild(manifest, _read_tensors(folder, manifest["tensors_sha256"]), own_parts, device)
+    except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, RuntimeError) as error:
+        cause = " ".join(f"{type(error).__name__}: {error}".split())
+        raise ValueError(f"{folder} is damaged, or does not fit the parts given ({cause})") from error
+
+
+def _tensor_file(digest: str) -> str:
+    return f"tensors-{digest[:16]}.safetensors"
+
+
+def _context_tensors(context: Context) -> Tensors:
+    counts = {name: torch.tensor(getattr(context.counts, name)) for name in ("vocabulary", "pairs")}
+    return context.state_dict() | counts
+
+
+def _check_readable(manifest: dict[str, Any], own_parts: OwnParts, folder: Path) -> None:
+    if manifest["format"] != FORMAT:
+        raise ValueError(f"{folder} has format {manifest['format']}, not {FORMAT}; upgrade tddi to open it")
+    if manifest["own_parts"] != own_parts.names:
+        raise ValueError(
+            f"{folder} was saved with its own {manifest['own_parts']}, but load was given {own_parts.names}; "
+            "pass the same parts again, since a saved model holds no code"
+        )
+
+
+def _read_tensors(folder: Path, digest: str) -> dict[str, Tensors]:
+    if not _DIGEST.fullmatch(digest):
+        raise ValueError(f"{folder} is damaged: its checksum is not a SHA-256")
+    path = folder / _tensor_file(digest)
+    content = path.read_bytes()
+    if hashlib.sha256(content).hexdigest() != digest:
+        raise ValueError(f"{path} is truncated or altered: its checksum does not match")
+    groups: dict[str, Tensors] = defaultdict(dict)
+    for key, tensor in safetensors.torch.load(content).items():
+        group, _, name = key.partition("/")
+        groups[group][name] = tensor
+    return groups
+
+
+def _rebuild(
+    manifest: dict[str, Any], groups: dict[str, Tensors], own_parts: OwnParts, device: torch.device
+) -> Stored:
+    settings = Settings(**manifest["settings"] | {"training": Training(**manifest["settings"]["training"])})
+    shared = Shared(assemble(settings, own_parts), Schema(**manifest["schema"]))
+    shared.load_state_dict(groups["shared"])
+    contexts = {}
+    for number, entry in enumerate(manifest["contexts"]):
+        tensors = groups[f"context{number}"]
+        counts = Counts(tensors.pop("vocabulary").numpy(), tensors.pop("pairs").numpy())
+        head = Head(shared.output, entry["labels"]) if "head.bias" in tensors else None
+        context = Context(counts, torch.empty_like(tensors["embedding"]), shared.new_processor(), head)
+        context.load_state_dict(tensors)
+        context.steps_trained = entry["steps_trained"]
+        contexts[entry["name"]] = context
+    for module in (shared, *contexts.values()):
+        module.requires_grad_(False).eval().to(device)
+    return Stored(settings, Tokenizer(**manifest["tokenizer"]), own_parts, Snapshot(shared, contexts))

@@ -1,0 +1,1 @@
+"""Experiments, their metrics and their reports."""

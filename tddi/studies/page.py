@@ -1,0 +1,37 @@
+"""One self-contained HTML page of tables and figures."""
+
+import io
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from jinja2 import Environment, PackageLoader
+from markupsafe import Markup
+from matplotlib.figure import Figure
+
+from tddi.studies.summary import Table
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    text: str
+    figure: Markup = Markup()
+    tables: Sequence[Table] = ()
+
+
+def page(title: str, headline: str, synthetic: bool, sections: list[Section], details: dict[str, Any]) -> str:
+    template = Environment(loader=PackageLoader("tddi.studies"), autoescape=True).get_template("report.html")
+    text = json.dumps(details, indent=2)
+    return template.render(
+        title=title, headline=headline, synthetic=synthetic, sections=sections, details=text
+    )
+
+
+def inline(figure: Figure) -> Markup:
+    """A figure as an `<svg>` element."""
+    buffer = io.StringIO()
+    figure.savefig(buffer, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    svg = buffer.getvalue()
+    return Markup(svg[svg.index("<svg") :])

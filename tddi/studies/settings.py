@@ -1,0 +1,62 @@
+"""What can be set on an experiment."""
+
+from dataclasses import dataclass, field
+
+from tddi.settings import Preset, Settings, Shift, Training, check_choice, check_count, check_positive
+
+PART_NAMES = ("processor", "center", "action_model", "discrepancy")
+
+
+@dataclass(frozen=True)
+class ExperimentSettings:
+    """One run of the permuted-recipe experiment.
+
+    Args:
+        data: A file, a folder, `recipe-box` or a Hub data set. Without it, a built-in synthetic corpus.
+        column: The column with the text.
+        preset: `default`, or `paper` for the published architecture and losses.
+        shift: How domains differ: ids permuted anywhere, or only among ids of about the same frequency.
+        width: The size of a macro state.
+        domains: The number of domains.
+        seed: Seeds the split, the permutations and the training.
+        context_tokens: The most tokens that a context learns from.
+        pretrain_share: The share of recipes for pretraining.
+        test_share: The share of recipes for testing. The contexts divide the rest.
+        test_sentences: The most test sentences of each domain.
+        shortest: The fewest tokens of a test sentence.
+        training: Network sizes and training lengths.
+        processor: The import path of a factory that replaces the preset's processor.
+        center: The same for Center.
+        action_model: The same for ActionModel.
+        discrepancy: The import path of a function that replaces the top-down term.
+    """
+
+    data: str | None = None
+    column: str | None = None
+    preset: Preset = "default"
+    shift: Shift = "permuted"
+    width: int = 48
+    domains: int = 7
+    seed: int = 0
+    context_tokens: int | None = None
+    pretrain_share: float = 0.55
+    test_share: float = 0.1
+    test_sentences: int = 8000
+    shortest: int = 6
+    training: Training = field(default_factory=Training)
+    processor: str | None = None
+    center: str | None = None
+    action_model: str | None = None
+    discrepancy: str | None = None
+
+    def __post_init__(self) -> None:
+        Settings(self.width, self.seed, self.preset, training=self.training)
+        check_choice("shift", self.shift, Shift)
+        check_count("domains", self.domains, least=2, most=1000)
+        check_count("test_sentences", self.test_sentences)
+        check_count("shortest", self.shortest, least=2)
+        if self.context_tokens is not None:
+            check_count("context_tokens", self.context_tokens)
+        check_positive("pretrain_share", self.pretrain_share)
+        check_positive("test_share", self.test_share)
+        check_positive("pretrain_share + test_share", self.pretrain_share + self.test_share, below=1)

@@ -1,0 +1,57 @@
+"""An experiment's results as tables, for the terminal and for the report."""
+
+from collections.abc import Sequence
+from typing import Any
+
+Table = list[list[str]]
+
+ROUTERS = {
+    "tddi": "TDDI",
+    "top_down": "TDDI, top-down alone",
+    "unigram": "unigram",
+    "trigram": "trigram per context",
+    "shared_trigram": "shared trigram",
+}
+_ERRORS = {"error_sequence": "sentence", "error_first_4": "first 4 tokens", "error_step_blind": "one step"}
+_OTHERS = {
+    "accuracy_routed": "cloze accuracy, routed blind",
+    "accuracy_oracle": "cloze accuracy, domain given (oracle)",
+    "error_step_oracle": "routing error, oracle step",
+    "forgetting": "forgetting, routed blind",
+    "contexts_changed": "contexts changed by later learning",
+}
+
+
+def headline(results: dict[str, Any]) -> str:
+    settings, data = results["settings"], results["data"]
+    return (
+        f"{data['name']}: {settings['domains']} {settings['shift']} domains, {settings['preset']} preset, "
+        f"width {settings['width']}, seed {settings['seed']}, {data['test_sentences']:,} test sentences"
+    )
+
+
+def tables(results: dict[str, Any]) -> list[Table]:
+    """Each table's first row is its header."""
+    errors = [["blind routing error", *_ERRORS.values()]]
+    errors += [
+        [ROUTERS[name], *(percent(row[key]) for key in _ERRORS)] for name, row in results["routers"].items()
+    ]
+    published = results["published"]
+    others = [["", "TDDI", "published"]]
+    others += [
+        [label, percent(results["metrics"][key]), percent(published.get(key))]
+        for key, label in _OTHERS.items()
+    ]
+    return [errors, others if published else [row[:2] for row in others]]
+
+
+def percent(fraction: float | None) -> str:
+    return "" if fraction is None else f"{fraction:.{3 if abs(fraction) < 0.01 else 2}%}"
+
+
+def as_text(table: Sequence[Sequence[str]]) -> str:
+    first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
+    lines = [
+        "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip() for name, *cells in table
+    ]
+    return "\n".join(lines)

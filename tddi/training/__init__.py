@@ -1,0 +1,1 @@
+"""Pretraining, and the training of a context. Only `loop` imports Lightning."""

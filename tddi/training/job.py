@@ -1,0 +1,67 @@
+"""A training run, described without importing Lightning."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+from tddi.data.sequences import Examples
+from tddi.training.batches import Batches
+from tddi.training.objective import Objective
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """Where training runs and what it shows. None of it is saved with a model."""
+
+    device: torch.device
+    log_dir: Path | None = None
+    verbose: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """Train `parameters`, and end with the values that did best on `held_out`.
+
+    Attributes:
+        name: The prefix of its TensorBoard curves.
+        modes: The modules to put in training mode.
+        check_every: Steps between checks on `held_out`.
+        patience: How many checks in a row may fail to improve by `least_gain`.
+        first_step: Where its curves start.
+    """
+
+    name: str
+    objective: Objective
+    parameters: list[nn.Parameter]
+    modes: list[nn.Module]
+    batches: Batches
+    held_out: Examples
+    learning_rate: float
+    check_every: int
+    patience: int
+    least_gain: float = 0.0
+    first_step: int = 0
+
+    def run(self, runtime: Runtime) -> int:
+        """Train, and return the number of steps taken."""
+        from tddi.training.loop import fit  # Lightning takes seconds to import
+
+        return fit(self, runtime)
+
+
+@contextmanager
+def seeded(device: torch.device, *seed: int) -> Iterator[np.random.Generator]:
+    """A NumPy generator, with torch's seeded too; the caller's random state and modes come back after."""
+    rng = np.random.default_rng(seed)
+    gpus = [device] if device.type == "cuda" else []
+    with torch.random.fork_rng(gpus), torch.inference_mode(False), torch.autocast(device.type, enabled=False):
+        torch_seed = int(rng.integers(2**63))
+        torch.default_generator.manual_seed(torch_seed)
+        for gpu in gpus:
+            torch.cuda.default_generators[gpu.index].manual_seed(torch_seed)
+        yield rng
