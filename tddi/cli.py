@@ -52,9 +52,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parsed = root.parse_args(arguments)
     command = _COMMANDS[parsed.command]
     try:
-        command(
-            **_grouped(vars(root.instantiate(parsed)[parsed.command]), get_type_hints(command)["settings"])
-        )
+        command(**_grouped(vars(root.instantiate(parsed)[parsed.command]), get_type_hints(command)["settings"]))
     except (OSError, RuntimeError, TypeError, ValueError) as error:
         sys.exit(f"tddi: error: {error}")
     except KeyboardInterrupt:

@@ -133,9 +133,7 @@ class TDDI:
     def macro_states(self, inputs: Inputs, *, domain: str) -> list[np.ndarray]:
         """Each sequence's states under one context, `[steps, width]`."""
         snapshot = self._trained()
-        return answers.macro_states(
-            snapshot.shared, snapshot.context(domain), self._pack(inputs, snapshot)[0]
-        )
+        return answers.macro_states(snapshot.shared, snapshot.context(domain), self._pack(inputs, snapshot)[0])
 
     def terms(self, inputs: Inputs, *, oracle: str | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The top-down and the bottom-up term, each `[steps, contexts]`, with the sequences end to end.
@@ -150,9 +148,7 @@ class TDDI:
         """Write the model into a folder. A crash leaves the model that was there whole."""
         if self._snapshot is None:
             raise RuntimeError("the model is untrained, so there is nothing to save; call learn first")
-        storage.save(
-            storage.Stored(self.settings, self.tokenizer, self._own_parts, self._snapshot), Path(folder)
-        )
+        storage.save(storage.Stored(self.settings, self.tokenizer, self._own_parts, self._snapshot), Path(folder))
 
     @classmethod
     def load(
@@ -164,7 +160,7 @@ class TDDI:
         verbose: bool = False,
         **own_parts: Any,
     ) -> Self:
-        """Open a saved model; no stored code runs. Pass again any parts of your own that it was built with."""
+        """Open a saved model; no stored code runs. Pass again any parts that it was built with."""
         model = cls(device=device, log_dir=log_dir, verbose=verbose)
         model._own_parts = OwnParts(**own_parts)
         stored = storage.load(Path(folder), model._own_parts, model._runtime.device)
@@ -188,9 +184,7 @@ class TDDI:
             raise TypeError(f"the model was trained on {snapshot.shared.schema.form}, but inputs hold {form}")
         return sequences, form
 
-    def _examples(
-        self, inputs: Inputs, targets: Inputs, snapshot: Snapshot | None
-    ) -> tuple[Sequences, Form, Targets]:
+    def _examples(self, inputs: Inputs, targets: Inputs, snapshot: Snapshot | None) -> tuple[Sequences, Form, Targets]:
         sequences, form = self._pack(inputs, snapshot)
         labels = pack_targets(targets, sequences, self.tokenizer if self.settings.mask_current else None)
         if form is None or not sequences.size:

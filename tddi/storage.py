@@ -24,6 +24,7 @@ from tddi.snapshot import Snapshot
 
 FORMAT = 1
 MANIFEST = "tddi.json"
+_CONTEXT_NUMBERS = ("steps_trained", "background_weight")
 _DIGEST = re.compile(r"[0-9a-f]{64}")
 _LEFT_OVER = re.compile(r"tensors-[0-9a-f]{16}\.safetensors|\.(tensors-.*|tddi\.json)\.\d+\.partial")
 
@@ -59,7 +60,11 @@ def save(stored: Stored, folder: Path) -> None:
         "own_parts": stored.own_parts.names,
         "schema": asdict(snapshot.shared.schema),
         "contexts": [
-            {"name": name, "labels": context.labels, "steps_trained": context.steps_trained}
+            {
+                "name": name,
+                "labels": context.labels,
+            }
+            | {key: getattr(context, key) for key in _CONTEXT_NUMBERS}
             for name, context in snapshot.contexts.items()
         ],
     }
@@ -121,9 +126,7 @@ def _read_tensors(folder: Path, digest: str) -> dict[str, Tensors]:
     return groups
 
 
-def _rebuild(
-    manifest: dict[str, Any], groups: dict[str, Tensors], own_parts: OwnParts, device: torch.device
-) -> Stored:
+def _rebuild(manifest: dict[str, Any], groups: dict[str, Tensors], own_parts: OwnParts, device: torch.device) -> Stored:
     settings = Settings(**manifest["settings"] | {"training": Training(**manifest["settings"]["training"])})
     shared = Shared(assemble(settings, own_parts), Schema(**manifest["schema"]))
     shared.load_state_dict(groups["shared"])
@@ -134,7 +137,8 @@ def _rebuild(
         head = Head(shared.output, entry["labels"]) if "head.bias" in tensors else None
         context = Context(counts, torch.empty_like(tensors["embedding"]), shared.new_processor(), head)
         context.load_state_dict(tensors)
-        context.steps_trained = entry["steps_trained"]
+        for key in _CONTEXT_NUMBERS:
+            setattr(context, key, entry[key])
         contexts[entry["name"]] = context
     for module in (shared, *contexts.values()):
         module.requires_grad_(False).eval().to(device)

@@ -24,9 +24,7 @@ def checkout(tmp_path):
     for number, (url, source, directions) in enumerate(recipes):
         path = tmp_path / "index" / str(number) / "recipe.json"
         path.parent.mkdir(parents=True)
-        path.write_text(
-            json.dumps({"title": url.upper(), "url": url, "source": source, "directions": directions})
-        )
+        path.write_text(json.dumps({"title": url.upper(), "url": url, "source": source, "directions": directions}))
     return tmp_path
 
 

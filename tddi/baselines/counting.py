@@ -5,8 +5,9 @@ from typing import Protocol
 import numpy as np
 import torch
 
+from tddi.data.arrays import distinct_rows
 from tddi.data.counts import Counts
-from tddi.data.sequences import Examples, Sequences, distinct_rows
+from tddi.data.sequences import Examples, Sequences
 from tddi.nets.trigram import Trigram
 
 _TRIGRAM = (-2, -1, 0)
@@ -31,7 +32,7 @@ class UnigramRouter:
 
     def learn(self, examples: Examples) -> None:
         counts = Counts.of(examples)
-        nats = counts.surprise(self.size - 1)
+        nats = -np.log(counts.probabilities(self.size - 1), dtype=np.float32)
         column = np.full(self.size, nats[-1])
         column[counts.vocabulary] = nats[:-1]
         self.columns.append(column)
@@ -81,9 +82,7 @@ class SharedTrigramRouter:
         for table in self.tables:
             mapped = table[grams]
             unseen = max(1 - self.shares[np.unique(table[table > 0])].sum(), 1e-9) / max(1, (table < 0).sum())
-            columns.append(
-                np.where(mapped[:, -1] < 0, -np.log(unseen), _surprise(self.trigram, mapped, self.size))
-            )
+            columns.append(np.where(mapped[:, -1] < 0, -np.log(unseen), _surprise(self.trigram, mapped, self.size)))
         return np.stack(columns, axis=1, dtype=np.float32)[gram_of]
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tddi.data.arrays import distinct
 from tddi.data.readers import read_documents
 from tddi.data.sequences import Sequences
 from tddi.data.synthetic import synthetic_recipes
@@ -45,4 +46,4 @@ def load_corpus(source: str | Path | None, column: str | None = None) -> Corpus:
     if not recipes:
         raise ValueError(f"{source}: holds no words")
     name = "built-in synthetic recipes" if source is None else Path(source).name
-    return Corpus(name, source is None, Sequences.join(parts), np.unique(recipes, return_inverse=True)[1])
+    return Corpus(name, source is None, Sequences.join(parts), distinct(np.array(recipes))[1])

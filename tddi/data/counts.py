@@ -7,7 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
+from tddi.data.arrays import distinct
 from tddi.data.sequences import Examples
+
+_WEIGHTS = np.array([0, 0.01, 0.03, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95])
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,9 +31,9 @@ class Counts:
 
     @classmethod
     def _tally(cls, keys: np.ndarray, labels: np.ndarray, weights: np.ndarray | None) -> Counts:
-        vocabulary, tokens = np.unique(keys, return_inverse=True)
+        vocabulary, tokens = distinct(keys)
         base = labels.max() + 1
-        pairs, inverse = np.unique(tokens * base + labels, return_inverse=True)
+        pairs, inverse = distinct(tokens * base + labels)
         counts = np.bincount(inverse, weights).astype(np.int64)
         return cls(vocabulary, np.stack([pairs // base, pairs % base, counts], axis=1))
 
@@ -48,12 +51,24 @@ class Counts:
     def total(self) -> int:
         return int(self.pairs[:, 2].sum())
 
-    def surprise(self, possible_tokens: int) -> np.ndarray:
-        """`-log p` of each token of `vocabulary` and, last, of any one unseen token.
+    def probabilities(self, possible_tokens: int) -> np.ndarray:
+        """The probability of each token of `vocabulary` and, last, of any one unseen token.
 
         Absolute discounting takes a little from every count and spreads it over `possible_tokens`.
         """
+        return self._discounted(np.append(self.tokens, 0), possible_tokens)
+
+    def background_weight(self, background: np.ndarray, possible_tokens: int) -> float:
+        """The weight of another distribution, given on `vocabulary`, in a mixture with `probabilities`.
+
+        It is the weight that best predicts each occurrence of a token from all the others.
+        """
+        others = self._discounted(self.tokens - 1, possible_tokens)
+        weights = _WEIGHTS[:, None]
+        return float(_WEIGHTS[np.argmax(np.log((1 - weights) * others + weights * background) @ self.tokens)])
+
+    def _discounted(self, counts: np.ndarray, possible_tokens: int) -> np.ndarray:
         once, twice = (max(1, int((self.tokens == count).sum())) for count in (1, 2))
         discount = once / (once + 2 * twice)
         spread = discount * len(self.vocabulary) / possible_tokens
-        return -np.log((np.append(self.tokens - discount, 0) + spread) / self.total).astype(np.float32)
+        return (np.maximum(counts - discount, 0) + spread) / self.total

@@ -47,9 +47,7 @@ def _long_cells() -> Iterator[None]:
         csv.field_size_limit(previous_limit)
 
 
-def _numbered_rows(
-    lines: Iterable[str], delimiter: str, strict: bool = True
-) -> Iterator[tuple[int, list[str]]]:
+def _numbered_rows(lines: Iterable[str], delimiter: str, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
     """The rows that are not empty, each with the line it starts on."""
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
     line = 1
@@ -115,9 +113,7 @@ def _fitted(row: list[str], header: list[str], line: int) -> list[str]:
 
 def _typed(cells: list[str], decimal_comma: bool) -> list[Any]:
     numerals = _with_decimal_points(cells) if decimal_comma else cells
-    return (
-        _all_parsed(numerals, _number_in) or _all_parsed(cells, list_in) or [cell or None for cell in cells]
-    )
+    return _all_parsed(numerals, _number_in) or _all_parsed(cells, list_in) or [cell or None for cell in cells]
 
 
 def _with_decimal_points(cells: list[str]) -> list[str]:

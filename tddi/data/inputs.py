@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from tddi.data.arrays import distinct
 from tddi.data.sequences import Sequences
 from tddi.data.tokenizer import Tokenizer
 
@@ -57,8 +58,8 @@ def pack_targets(targets: Inputs, inputs: Sequences, cloze: Tokenizer | None = N
     """A label for every step of `inputs`. With `cloze`, a string is a text to split, not one label."""
     if isinstance(targets, Sequences):
         _check_lengths(targets.lengths, inputs)
-        distinct, indices = np.unique(targets.values, return_inverse=True)
-        return Targets(distinct.tolist(), indices, per_sequence=False)
+        values, indices = distinct(targets.values)
+        return Targets(values.tolist(), indices, per_sequence=False)
     rows = [cloze.split(row) if cloze and isinstance(row, str) else row for row in _rows("targets", targets)]
     per_step = [isinstance(row, list | tuple) for row in rows]
     if any(per_step) and not all(per_step):

@@ -32,9 +32,7 @@ def parse_json_lines(lines: Iterable[str]) -> list[Record]:
     records = []
     for number, line in enumerate(lines, start=1):
         if line.startswith("["):
-            raise ValueError(
-                f"line {number} starts an array, not an object; a JSON array needs the suffix .json"
-            )
+            raise ValueError(f"line {number} starts an array, not an object; a JSON array needs the suffix .json")
         if line.strip():
             try:
                 records.append(_record(json.loads(line.rstrip()), f"line {number}"))

@@ -113,23 +113,3 @@ class Examples:
 
     def select(self, rows: np.ndarray | slice) -> Examples:
         return self.at(self.steps.select(rows))
-
-
-def find(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """The index of each wanted value in the sorted `keys`, or `len(keys)` where it is absent."""
-    places = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
-    return np.where(keys[places] == wanted, places, len(keys))
-
-
-def distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct rows of an array of non-negative integers, and the index of each row among them."""
-    base = int(rows.max(initial=0)) + 1
-    codes, bound = np.zeros(len(rows), np.int64), 1
-    for column in rows.T:
-        if bound * base >= 2**63:
-            codes, bound = np.unique(codes, return_inverse=True)[1], len(rows)
-        codes, bound = codes * base + column, bound * base
-    distinct, inverse = np.unique(codes, return_inverse=True)
-    examples = np.empty(len(distinct), np.int64)
-    examples[inverse] = np.arange(len(rows))
-    return rows[examples], inverse

@@ -149,9 +149,7 @@ def _rules() -> dict[str, tuple[list[str], list[float]]]:
 
 
 def _invented_names() -> list[str]:
-    spellings = product(
-        "bdfgklmnprstvz", "aeiou", ("l", "mb", "nd", "r", "sk", "v"), "aeiou", ("ka", "lo", "ni")
-    )
+    spellings = product("bdfgklmnprstvz", "aeiou", ("l", "mb", "nd", "r", "sk", "v"), "aeiou", ("ka", "lo", "ni"))
     names = ["".join(letters) for letters in spellings]
     random.Random(0).shuffle(names)
     return names

@@ -8,9 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from tddi.data.arrays import find
 from tddi.data.counts import Counts
 from tddi.data.inputs import Label
-from tddi.data.sequences import OUTSIDE, Sequences, find
+from tddi.data.sequences import OUTSIDE, Sequences
 from tddi.nets.windows import gather, take
 
 
@@ -27,6 +28,11 @@ class Head(nn.Module):
         self.rows = nn.Parameter(torch.zeros(len(labels), output.in_features))
         self.bias = nn.Parameter(torch.zeros(output.out_features + len(labels)))
 
+    @torch.no_grad()
+    def favour(self, shares: np.ndarray, output: nn.Linear) -> None:
+        """Start from these label frequencies, not pretraining's."""
+        self.bias += self.bias.new_tensor(np.log(shares)) - self(self.adapter, output)[2]
+
     def forward(self, features: Tensor, output: nn.Linear) -> tuple[Tensor, Tensor, Tensor]:
         rarest = output.bias.min().expand(len(self.labels))
         weight, bias = torch.cat([output.weight, self.rows]), torch.cat([output.bias, rarest]) + self.bias
@@ -37,6 +43,7 @@ class Context(nn.Module):
     """One hypothesis about where a sequence comes from. It never changes once it is in a model.
 
     `embedding` has a row for each token of `counts.vocabulary` and a last one for any other token.
+    `background_weight` is the share of pretraining's token frequencies in the bottom-up term.
     """
 
     def __init__(self, counts: Counts, embedding: Tensor, processor: Any, head: Head | None = None) -> None:
@@ -46,6 +53,7 @@ class Context(nn.Module):
         self.processor = processor
         self.head = head
         self.steps_trained = 0
+        self.background_weight = 0.0
 
     @property
     def labels(self) -> list[Label]:

@@ -5,7 +5,8 @@ import torch
 from torch import Tensor, nn
 
 from tddi.data.sequences import Sequences
-from tddi.nets.trigram import Table, Trigram
+from tddi.nets.table import Table
+from tddi.nets.trigram import Trigram
 
 # A float32 adds this many powers of two exactly.
 _BITS = 24

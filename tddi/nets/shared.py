@@ -11,6 +11,7 @@ from tddi.data.inputs import Form, Label
 from tddi.data.sequences import Sequences
 from tddi.nets.memory import Memory
 from tddi.nets.parts import Factory, Parts
+from tddi.nets.table import Table
 from tddi.nets.windows import gather
 
 
@@ -23,6 +24,7 @@ class Schema:
         labels: The labels of pretraining.
         per_sequence: Whether a label belongs to a whole sequence, not to a step.
         possible_tokens: The number of tokens that share the probability of "unseen".
+        unseen_share: The probability, under pretraining's counts, of any one token that they lack.
         labels_fix_states: Whether a step's label all but determines its token's embedding, as in cloze.
     """
 
@@ -30,13 +32,15 @@ class Schema:
     labels: list[Label]
     per_sequence: bool
     possible_tokens: int
+    unseen_share: float
     labels_fix_states: bool = False
 
 
 class Shared(nn.Module):
     """Center, ActionModel and the output layer, with what a new processor starts from.
 
-    `prototypes` holds the mean token embedding of each label, and `processor` pretraining's network.
+    `prototypes` holds the mean token embedding of each label, `processor` pretraining's network,
+    and `background` each token's share of pretraining's inputs.
     """
 
     prototypes: Tensor
@@ -46,23 +50,25 @@ class Shared(nn.Module):
         self.parts, self.schema = parts, schema
         self.processor = self.new_processor()
         self.center = _build("center", parts.center, parts.settings.width, parts.center_outputs)
-        self.action_model = _build(
-            "action_model", parts.action_model, parts.settings.width, parts.feature_size
-        )
+        self.action_model = _build("action_model", parts.action_model, parts.settings.width, parts.feature_size)
         self.output = nn.Linear(parts.feature_size, len(schema.labels))
         self.memory = Memory(parts.settings.width) if parts.remembers and schema.labels_fix_states else None
         self.register_buffer("prototypes", torch.zeros(len(schema.labels), parts.embedding_size))
+        self.background = Table()
         self._check_reach()
 
     @property
     def device(self) -> torch.device:
         return self.prototypes.device
 
+    def background_shares(self, keys: np.ndarray) -> np.ndarray:
+        return self.background(torch.tensor(keys, device=self.device), self.schema.unseen_share).cpu().numpy()
+
     def new_processor(self) -> Any:
         return _build("processor", self.parts.processor, self.parts.embedding_size, self.parts.settings.width)
 
     def top_down(self, states: Tensor) -> Tensor:
-        """How much each window's last state contradicts Center: `[steps, len(reach) + 1, width]` to `[steps]`."""
+        """How much the last of each window of `[steps, len(reach) + 1, width]` contradicts Center."""
         discrepancy = self.parts.discrepancy(self.center(states[:, :-1]), states[:, -1])
         return discrepancy if self.memory is None else self.memory(states, discrepancy)
 

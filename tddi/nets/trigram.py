@@ -6,32 +6,12 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
+from tddi.data.arrays import distinct, one_of_each
+from tddi.nets.table import Table
+
 _MIXER = 0x2545F4914F6CDD1D
-
-
-class Table(nn.Module):
-    """A map from 64-bit keys to numbers, sized by what is filled in or loaded."""
-
-    keys: Tensor
-    numbers: Tensor
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.register_buffer("keys", torch.zeros(0, dtype=torch.int64))
-        self.register_buffer("numbers", torch.zeros(0))
-
-    def fill(self, sorted_keys: np.ndarray, numbers: np.ndarray) -> None:
-        self.keys, self.numbers = torch.tensor(sorted_keys), torch.tensor(numbers, dtype=torch.float32)
-
-    def forward(self, keys: Tensor, absent: float) -> Tensor:
-        places = torch.searchsorted(self.keys, keys.contiguous()).clamp_max_(len(self.keys) - 1)
-        return torch.where(self.keys.take(places) == keys, self.numbers.take(places), absent)
-
-    def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *args: Any) -> None:
-        self.keys, self.numbers = state_dict[f"{prefix}keys"], state_dict[f"{prefix}numbers"]
 
 
 class Trigram(nn.Module):
@@ -49,11 +29,9 @@ class Trigram(nn.Module):
     def fit(self, trigrams: np.ndarray) -> Trigram:
         grams = trigrams
         for share, rest in reversed(list(self._orders())):
-            keys, inverse, counts = np.unique(_key(grams), return_inverse=True, return_counts=True)
-            examples = np.empty(len(keys), np.int64)
-            examples[inverse] = np.arange(len(grams))
-            grams = grams[examples]
-            histories, history_of = np.unique(_key(grams[:, :-1]), return_inverse=True)
+            keys, kinds = distinct(_key(grams))
+            grams, counts = one_of_each(grams, kinds), np.bincount(kinds)
+            histories, history_of = distinct(_key(grams[:, :-1]))
             totals, discounts = np.bincount(history_of, counts), _discounts(counts)
             share.fill(keys, (counts - discounts) / totals[history_of])
             rest.fill(histories, np.bincount(history_of, discounts) / totals)

@@ -47,6 +47,6 @@ def _features(shared: Shared, context: Context, sequences: Sequences) -> Iterato
     if not shared.schema.per_sequence:
         yield from (shared.features(states, sequences, steps) for steps in chunks)
     else:
-        yield torch.stack(
-            [pool(shared.features(states, sequences, steps), sequences, steps) for steps in chunks]
-        ).sum(0)
+        yield torch.stack([pool(shared.features(states, sequences, steps), sequences, steps) for steps in chunks]).sum(
+            0
+        )

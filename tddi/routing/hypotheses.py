@@ -7,93 +7,70 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tddi.data.sequences import OUTSIDE, Sequences, distinct_rows, find
+from tddi.data.arrays import distinct, distinct_rows
+from tddi.data.sequences import OUTSIDE, Sequences
 from tddi.nets.context import Context
 from tddi.nets.shared import Shared
+from tddi.routing.tokens import TokenIndex
 
 
 @dataclass(frozen=True, eq=False)
 class Hypotheses:
-    """States and bottom-up terms, with steps that must score alike stored once.
+    """What it takes to score some steps. Steps of one *kind* have the same state in any one context.
 
     Attributes:
-        states: `[entries, width]`; entry 0 is the zeros before a sequence.
-        surprise: `[entries]`, the bottom-up term.
-        entries: `[kinds, contexts]`, the entry of each kind of observation under each context.
-        windows: `[distinct windows, len(center.reach) + 1]`, the kinds that Center reads, then the current.
-        window_of: `[steps]`, the row of `windows` for each step.
+        states: `[states, width]`; the first is the zeros before a sequence.
+        state_of: `[1 + kinds, contexts]`, rows of `states`; the first kind is "before the sequence".
+        surprise: `[kinds, contexts]`, the bottom-up term.
+        judged: `[kinds, contexts]`, false where Center abstains.
+        windows: `[distinct windows, len(center.reach) + 1]`, rows of `state_of`; the current step is last.
+        window_of: `[steps]`, rows of `windows`.
     """
 
     states: Tensor
+    state_of: np.ndarray
     surprise: np.ndarray
-    entries: np.ndarray
+    judged: np.ndarray
     windows: np.ndarray
     window_of: np.ndarray
 
-
-class TokenStates:
-    """For processors that read one token: every context's states, computed once and then looked up."""
-
-    def __init__(self, shared: Shared, contexts: Sequence[Context]) -> None:
-        self.reach, self.count = (*shared.center.reach, 0), len(contexts)
-        vocabularies = [context.counts.vocabulary for context in contexts]
-        sizes = np.array([len(vocabulary) + 1 for vocabulary in vocabularies])
-        self.states = shared.prototypes.new_zeros(1 + sizes.sum(), shared.parts.settings.width)
-        for context, states in zip(contexts, self.states[1:].split(sizes.tolist()), strict=True):
-            states.copy_(context.processor(context.embedding[:, None]))
-        self.surprise = np.concatenate([np.zeros(1, np.float32), *(surprise(shared, c) for c in contexts)])
-
-        # A sparse [token, context] table: a context pays only for the tokens that it has seen.
-        self.unseen = np.cumsum(sizes)
-        self.vocabulary, tokens = np.unique(np.concatenate(vocabularies), return_inverse=True)
-        owners = np.repeat(np.arange(self.count), sizes - 1)
-        order = np.argsort(tokens, kind="stable")
-        self.seen = Sequences(order + owners[order] + 1, np.append(np.bincount(tokens), 0))
-        self.owners = np.repeat(np.arange(-1, self.count), [1, *sizes])
-
-    def entries(self, keys: np.ndarray) -> np.ndarray:
-        """The entry of each key under each context, `[keys, contexts]`."""
-        seen = self.seen.select(find(self.vocabulary, keys))
-        entries = np.tile(self.unseen, (len(keys), 1))
-        entries[seen.rows, self.owners[seen.values]] = seen.values
-        return entries
-
-    def __call__(self, sequences: Sequences, steps: np.ndarray) -> Hypotheses:
-        windows = sequences.windows(self.reach, steps)
-        needed, places = _needed(windows)
-        keys, kinds = np.unique(sequences.values[needed], return_inverse=True)
-        entries = np.concatenate([np.zeros((1, self.count), np.int64), self.entries(keys)])
-        return Hypotheses(
-            self.states, self.surprise, entries, *distinct_rows(np.append(0, kinds + 1)[places])
-        )
+    @property
+    def kinds(self) -> np.ndarray:
+        """The row of `surprise` and `judged` for each window."""
+        return self.windows[:, -1] - 1
 
 
-class WindowStates:
-    """For any processor: every context runs on the steps at hand."""
+class Hypothesiser:
+    """Runs every context's processor. One that reads a single token is run once, and then looked up."""
 
     def __init__(self, shared: Shared, contexts: Sequence[Context]) -> None:
-        self.reach, self.contexts = (*shared.center.reach, 0), contexts
-        self.surprises = [surprise(shared, context) for context in contexts]
+        self.shared, self.contexts, self.index = shared, contexts, TokenIndex(shared, contexts)
+        self.table = None
+        if contexts[0].pointwise:
+            self.table = self._stacked([context.processor(context.embedding[:, None]) for context in contexts])
 
     def __call__(self, sequences: Sequences, steps: np.ndarray) -> Hypotheses:
-        needed, places = _needed(sequences.windows(self.reach, steps))
-        around = sequences.windows(self.contexts[0].processor.reach, needed)
-        states, surprises = [], [np.zeros(1, np.float32)]
-        for context, token_surprise in zip(self.contexts, self.surprises, strict=True):
-            states.append(
-                context.read(np.where(around == OUTSIDE, OUTSIDE, context.tokens(sequences.values[around])))
-            )
-            surprises.append(token_surprise[context.tokens(sequences.values[needed])])
-        entries = np.zeros((1 + len(needed), len(self.contexts)), np.int64)
-        entries[1:] = 1 + np.arange(entries[1:].size).reshape(len(self.contexts), -1).T
-        table = torch.cat([torch.zeros_like(states[0][:1]), *states])
-        return Hypotheses(table, np.concatenate(surprises), entries, places, np.arange(len(steps)))
+        needed, windows = _needed(sequences.windows((*self.shared.center.reach, 0), steps))
+        keys, window_of = sequences.values[needed], np.arange(len(steps))
+        if self.table is not None:
+            keys, kinds = distinct(keys)
+            windows, window_of = distinct_rows(np.append(0, kinds + 1)[windows])
+        entries = self.index.entries(keys)
+        states, state_of = (self.table, entries) if self.table is not None else self._run(sequences, needed)
+        state_of = np.concatenate([np.zeros((1, len(self.contexts)), np.int64), state_of + 1])
+        # The state of an unseen token is a guess: good enough to go on from, but no evidence itself.
+        judged = (entries != self.index.unseen) | (not self.shared.parts.calibrated)
+        return Hypotheses(states, state_of, self.index.surprise(keys, entries), judged, windows, window_of)
 
+    def _run(self, sequences: Sequences, steps: np.ndarray) -> tuple[Tensor, np.ndarray]:
+        around = sequences.windows(self.shared.processor.reach, steps)
+        keys = sequences.values[around]
+        states = [c.read(np.where(around == OUTSIDE, OUTSIDE, c.tokens(keys))) for c in self.contexts]
+        return self._stacked(states), np.arange(len(states) * len(steps)).reshape(len(states), -1).T
 
-def surprise(shared: Shared, context: Context) -> np.ndarray:
-    """The bottom-up term for each row of a context's embedding."""
-    nats = context.counts.surprise(shared.schema.possible_tokens)
-    return nats if shared.parts.calibrated else np.zeros_like(nats)
+    @staticmethod
+    def _stacked(states: list[Tensor]) -> Tensor:
+        return torch.cat([torch.zeros_like(states[0][:1]), *states])
 
 
 def _needed(windows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

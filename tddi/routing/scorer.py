@@ -9,7 +9,7 @@ from tddi.nets.context import Context
 from tddi.nets.inference import inference
 from tddi.nets.shared import Shared
 from tddi.nets.windows import take
-from tddi.routing.hypotheses import Hypotheses, TokenStates, WindowStates
+from tddi.routing.hypotheses import Hypotheses, Hypothesiser
 
 # Steps times contexts held at once. Shared windows are found within a chunk, so larger is faster.
 _TOKEN_CHUNK, _WINDOW_CHUNK = 2**22, 2**18
@@ -23,7 +23,7 @@ class Scorer:
         self.shared, self.count = shared, len(contexts)
         pointwise = contexts[0].pointwise
         with inference(shared.device):
-            self.hypotheses = (TokenStates if pointwise else WindowStates)(shared, contexts)
+            self.hypotheses = Hypothesiser(shared, contexts)
         self.chunk = max(1, (_TOKEN_CHUNK if pointwise else _WINDOW_CHUNK) // self.count)
 
     def discrepancy(self, sequences: Sequences) -> np.ndarray:
@@ -50,23 +50,21 @@ class Scorer:
             steps = np.arange(start, min(start + self.chunk, sequences.size))
             with inference(self.shared.device):
                 hypotheses = self.hypotheses(sequences, steps)
-                windows, contexts = np.indices((len(hypotheses.windows), self.count)).reshape(2, -1)
-                top_down = self._top_down(hypotheses, windows, contexts, history_from).reshape(-1, self.count)
-            bottom_up = hypotheses.surprise[hypotheses.entries][hypotheses.windows[hypotheses.window_of, -1]]
-            yield steps, top_down[hypotheses.window_of], bottom_up
+                top_down = self._top_down(hypotheses, hypotheses.judged[hypotheses.kinds], history_from)
+            window_of = hypotheses.window_of
+            yield steps, top_down[window_of], hypotheses.surprise[hypotheses.kinds[window_of]]
 
-    def _top_down(
-        self, hypotheses: Hypotheses, windows: np.ndarray, contexts: np.ndarray, history_from: int | None
-    ) -> np.ndarray:
-        """The top-down term of pairs of a window and a context."""
-        top_down = np.empty(len(windows), np.float32)
-        for start in range(0, len(windows), _CENTER_BATCH):
-            batch = slice(start, start + _CENTER_BATCH)
-            kinds = hypotheses.windows[windows[batch]]
-            entries = hypotheses.entries[kinds, contexts[batch, None]]
+    def _top_down(self, hypotheses: Hypotheses, wanted: np.ndarray, history_from: int | None) -> np.ndarray:
+        """The top-down term of `[windows, contexts]` where `wanted`, and 0 elsewhere."""
+        top_down = np.zeros(wanted.shape, np.float32)
+        pairs = np.flatnonzero(wanted)
+        for start in range(0, len(pairs), _CENTER_BATCH):
+            windows, contexts = np.divmod(pairs[start : start + _CENTER_BATCH], self.count)
+            kinds = hypotheses.windows[windows]
+            states = hypotheses.state_of[kinds, contexts[:, None]]
             if history_from is not None:
-                entries[:, :-1] = hypotheses.entries[kinds[:, :-1], history_from]
-            top_down[batch] = self.shared.top_down(take(hypotheses.states, entries)).cpu().numpy()
+                states[:, :-1] = hypotheses.state_of[kinds[:, :-1], history_from]
+            top_down[windows, contexts] = self.shared.top_down(take(hypotheses.states, states)).cpu().numpy()
         return top_down
 
 

@@ -16,7 +16,7 @@ from tddi.studies.metrics import choices_by_tokens_seen
 
 # Sentences of each domain, for the figures that are taken per token and so need fewer.
 _PER_TOKEN_SENTENCES = 1000
-_STAGE_SENTENCES = 150
+_STAGE_SENTENCES = 100
 
 
 def counting_routers(benchmark: Benchmark) -> dict[str, CountingRouter]:
@@ -83,7 +83,4 @@ def fingerprint(model: TDDI, benchmark: Benchmark, name: str) -> str:
 
 
 def _hits(model: TDDI, examples: Examples, domain: str | None = None) -> np.ndarray:
-    return (
-        np.fromiter(chain.from_iterable(model.predict(examples.inputs, domain=domain)), int)
-        == examples.labels
-    )
+    return np.fromiter(chain.from_iterable(model.predict(examples.inputs, domain=domain)), int) == examples.labels

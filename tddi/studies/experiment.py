@@ -117,9 +117,7 @@ def run(model: TDDI, corpus: Corpus, settings: ExperimentSettings, clock: Clock)
     with clock("evaluate"):
         routing = evaluation.routing_errors(model, baselines, benchmark)
         per_token = evaluation.per_token_metrics(model, benchmark)
-        changed = [
-            evaluation.fingerprint(model, benchmark, name) != old for name, old in fingerprints.items()
-        ]
+        changed = [evaluation.fingerprint(model, benchmark, name) != old for name, old in fingerprints.items()]
     return {
         "settings": asdict(settings),
         "data": {

@@ -17,16 +17,14 @@ from tddi.studies.summary import Table
 class Section:
     title: str
     text: str
-    figure: Markup = Markup()
+    figure: str = ""
     tables: Sequence[Table] = ()
 
 
 def page(title: str, headline: str, synthetic: bool, sections: list[Section], details: dict[str, Any]) -> str:
     template = Environment(loader=PackageLoader("tddi.studies"), autoescape=True).get_template("report.html")
     text = json.dumps(details, indent=2)
-    return template.render(
-        title=title, headline=headline, synthetic=synthetic, sections=sections, details=text
-    )
+    return template.render(title=title, headline=headline, synthetic=synthetic, sections=sections, details=text)
 
 
 def inline(figure: Figure) -> Markup:

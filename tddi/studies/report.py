@@ -19,8 +19,8 @@ def experiment_report(results: dict[str, Any]) -> str:
     sections = [
         Section(
             "Results",
-            "Blind figures use no domain label. The oracle step is the paper's protocol: Center reads the true "
-            "domain's states, and each step after the first is routed alone."
+            "Blind figures use no domain label. The oracle step is the paper's protocol: Center reads the "
+            "true domain's states, and each step after the first is routed alone."
             + (" The published figures were measured on Recipe Box." if results["published"] else ""),
             tables=tables(results),
         ),
@@ -51,9 +51,7 @@ def _error_curves(routers: dict[str, dict[str, Any]]) -> Figure:
     for name, errors in routers.items():
         curve = np.array(errors["error_by_tokens_seen"])
         style: dict[str, Any] = {"color": COLOURS[name], "marker": ".", "zorder": 3 if name == "tddi" else 2}
-        axes.plot(
-            np.arange(1, len(curve) + 1), np.where(curve > 0, curve, np.nan), label=ROUTERS[name], **style
-        )
+        axes.plot(np.arange(1, len(curve) + 1), np.where(curve > 0, curve, np.nan), label=ROUTERS[name], **style)
     axes.set(xlabel="tokens seen", ylabel="routing error", yscale="log")
     axes.yaxis.set_major_formatter(AS_PERCENT)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -41,7 +41,7 @@ class ExperimentSettings:
     context_tokens: int | None = None
     pretrain_share: float = 0.55
     test_share: float = 0.1
-    test_sentences: int = 8000
+    test_sentences: int = 6000
     shortest: int = 6
     training: Training = field(default_factory=Training)
     processor: str | None = None

@@ -33,15 +33,10 @@ def headline(results: dict[str, Any]) -> str:
 def tables(results: dict[str, Any]) -> list[Table]:
     """Each table's first row is its header."""
     errors = [["blind routing error", *_ERRORS.values()]]
-    errors += [
-        [ROUTERS[name], *(percent(row[key]) for key in _ERRORS)] for name, row in results["routers"].items()
-    ]
+    errors += [[ROUTERS[name], *(percent(row[key]) for key in _ERRORS)] for name, row in results["routers"].items()]
     published = results["published"]
     others = [["", "TDDI", "published"]]
-    others += [
-        [label, percent(results["metrics"][key]), percent(published.get(key))]
-        for key, label in _OTHERS.items()
-    ]
+    others += [[label, percent(results["metrics"][key]), percent(published.get(key))] for key, label in _OTHERS.items()]
     return [errors, others if published else [row[:2] for row in others]]
 
 
@@ -51,7 +46,5 @@ def percent(fraction: float | None) -> str:
 
 def as_text(table: Sequence[Sequence[str]]) -> str:
     first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
-    lines = [
-        "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip() for name, *cells in table
-    ]
+    lines = ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip() for name, *cells in table]
     return "\n".join(lines)

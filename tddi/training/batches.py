@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -31,15 +32,21 @@ def as_tokens(examples: Examples, context: Context) -> Examples:
     return Examples(examples.inputs.holding(context.tokens(examples.inputs.values)), examples.labels)
 
 
+def label_shares(examples: Examples, count: int, per_sequence: bool) -> np.ndarray:
+    """Each label's share of the examples; an absent label counts as half an example."""
+    labels = examples.labels[examples.inputs.positions == 0] if per_sequence else examples.labels
+    return np.bincount(labels, minlength=count).clip(min=0.5) / len(labels)
+
+
 @dataclass(frozen=True, eq=False)
 class Batches:
     """`count` batches of `size` steps: shuffled sequences end to end, with no padding.
 
-    A rare token is now and then shown as "unseen", so that the embedding's last row is trained too.
+    With `token_counts`, a rare token is at times shown as unseen, which trains the embedding's last row.
     """
 
     examples: Examples
-    token_counts: np.ndarray
+    token_counts: np.ndarray | None
     size: int
     count: int
     seed: int
@@ -49,11 +56,11 @@ class Batches:
 
     def __iter__(self) -> Iterator[Examples]:
         rng = np.random.default_rng(self.seed)
-        unseen, chance = len(self.token_counts), 0.5 / self.token_counts**2
-        for _, batch in zip(range(self.count), self._epochs(rng), strict=False):
-            tokens = batch.inputs.values
-            hidden = np.where(rng.random(len(tokens)) < chance[tokens], unseen, tokens)
-            yield Examples(batch.inputs.holding(hidden), batch.labels)
+        for batch in islice(self._epochs(rng), self.count):
+            tokens, counts = batch.inputs.values, self.token_counts
+            if counts is not None:
+                tokens = np.where(rng.random(len(tokens)) < 0.5 / counts[tokens] ** 2, len(counts), tokens)
+            yield Examples(batch.inputs.holding(tokens), batch.labels)
 
     def _epochs(self, rng: np.random.Generator) -> Iterator[Examples]:
         repeats = -(-self.size // self.examples.size)

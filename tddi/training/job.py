@@ -30,6 +30,7 @@ class Job:
     Attributes:
         name: The prefix of its TensorBoard curves.
         modes: The modules to put in training mode.
+        embedding_rate: How many times larger the embedding's steps are: its rows are of unit scale.
         check_every: Steps between checks on `held_out`.
         patience: How many checks in a row may fail to improve by `least_gain`.
         first_step: Where its curves start.
@@ -42,6 +43,7 @@ class Job:
     batches: Batches
     held_out: Examples
     learning_rate: float
+    embedding_rate: float
     check_every: int
     patience: int
     least_gain: float = 0.0

@@ -1,6 +1,7 @@
 """Train one context under the frozen shared networks."""
 
 from copy import deepcopy
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -12,17 +13,30 @@ from tddi.data.sequences import Examples, Sequences
 from tddi.data.tokenizer import stable_hash
 from tddi.nets.context import Context, Head
 from tddi.nets.shared import Shared
-from tddi.training.batches import Batches, as_tokens, hold_out
+from tddi.training.batches import Batches, as_tokens, hold_out, label_shares
 from tddi.training.job import Job, Runtime, seeded
 from tddi.training.least_squares import least_squares, refitted
 from tddi.training.objective import Objective
 
 _HELD_OUT_STEPS = 2048
-_BATCH_SIZE = 512
 _LEAST_STEPS, _MOST_EPOCHS = 60, 10
 # In nats a step: less is not worth a head or more training.
 _LEAST_GAIN = 0.005
 _MOST_NEW_LABEL_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class _Plan:
+    batch_size: int
+    rate: float
+    embedding_rate: float
+    check_every: int
+    patience: int
+
+
+_HEAD_ONLY = _Plan(batch_size=512, rate=0.3, embedding_rate=0, check_every=8, patience=1)
+_FROM_LEAST_SQUARES = _Plan(batch_size=512, rate=0.3, embedding_rate=30, check_every=20, patience=3)
+_FROM_SCRATCH = _Plan(batch_size=1024, rate=3, embedding_rate=4, check_every=50, patience=3)
 
 
 def learn(
@@ -39,6 +53,8 @@ def learn(
         _refine(shared, context, f"context/{name}", train, held_out, rng, runtime)
         if held_out is not train:
             _absorb(shared, context, Counts.of(held_out))
+    background = shared.background_shares(context.counts.vocabulary)
+    context.background_weight = context.counts.background_weight(background, shared.schema.possible_tokens)
     return context.requires_grad_(False).eval()
 
 
@@ -54,7 +70,7 @@ def _start(shared: Shared, old: Context | None, counts: Counts, labels: list[Lab
         return context
     if shared.parts.calibrated:
         return Context(counts, least_squares(counts, shared.prototypes), deepcopy(shared.processor), head)
-    embedding = 0.1 * torch.randn(len(counts.vocabulary) + 1, shared.parts.embedding_size)
+    embedding = torch.randn(len(counts.vocabulary) + 1, shared.parts.embedding_size)
     return Context(counts, embedding, shared.new_processor(), head)
 
 
@@ -78,26 +94,33 @@ def _refine(
 ) -> None:
     """Take gradient steps while the held-out part improves, and drop a head that gained nothing."""
     training, calibrated = shared.parts.settings.training, shared.parts.calibrated
-    has_prototype = train.labels < len(shared.schema.labels)
-    solved = (
-        calibrated and shared.schema.labels_fix_states and has_prototype.mean() > 1 - _MOST_NEW_LABEL_SHARE
-    )
-    trained: nn.Module = context.head if solved and context.head is not None else context
-    size = min(training.batch_size, _BATCH_SIZE) if calibrated else training.batch_size
+    familiar = np.mean(train.labels >= len(shared.schema.labels)) < _MOST_NEW_LABEL_SHARE
+    if not calibrated:
+        plan, parameters = _FROM_SCRATCH, [context.embedding, *context.processor.parameters()]
+        parameters += [] if context.head is None else [context.head.rows]
+    elif familiar and shared.schema.labels_fix_states and context.head is not None:
+        plan, parameters = _HEAD_ONLY, list(context.head.parameters())
+    else:
+        plan, parameters = _FROM_LEAST_SQUARES, list(context.parameters())
+    # A sampled softmax never lowers the labels that are absent, and new labels must outbid them.
+    shares = label_shares(train, 0, shared.schema.per_sequence) if familiar else None
+    if not familiar and context.head is not None and not context.steps_trained:
+        context.head.favour(label_shares(train, len(context.head.bias), shared.schema.per_sequence), shared.output)
+    size = min(training.batch_size, plan.batch_size)
     steps = min(training.learn_steps, max(_LEAST_STEPS, _MOST_EPOCHS * train.size // size))
+    rare = context.counts.tokens if calibrated else None
     context.requires_grad_(False)
     context.steps_trained += 1 + Job(
         name,
-        Objective(shared, context, ["task"] if solved else ["task", "center"]),
-        parameters=[parameter for parameter in trained.parameters() if parameter.numel()],
-        modes=[trained],
-        batches=Batches(
-            as_tokens(train, context), context.counts.tokens, size, steps, int(rng.integers(2**63))
-        ),
+        Objective(shared, context, ["task"] if plan is _HEAD_ONLY else ["task", "center"], shares),
+        parameters=[parameter for parameter in parameters if parameter.numel()],
+        modes=[] if plan is _HEAD_ONLY else [context.processor],
+        batches=Batches(as_tokens(train, context), rare, size, steps, int(rng.integers(2**63))),
         held_out=as_tokens(held_out, context),
-        learning_rate=training.learning_rate * (0.3 if calibrated else 1),
-        check_every=8 if solved else 20,
-        patience=1 if solved else 3,
+        learning_rate=training.learning_rate * plan.rate,
+        embedding_rate=plan.embedding_rate,
+        check_every=plan.check_every,
+        patience=plan.patience,
         least_gain=_LEAST_GAIN,
         first_step=context.steps_trained,
     ).run(runtime)

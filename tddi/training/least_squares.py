@@ -18,9 +18,7 @@ def least_squares(counts: Counts, prototypes: Tensor) -> Tensor:
     totals = np.bincount(token, count, minlength=len(counts.vocabulary) + 1)
     shares = prototypes.new_tensor(count / totals[token])[:, None]
     embedding = prototypes.new_zeros(len(totals), prototypes.shape[1])
-    embedding.index_add_(
-        0, torch.as_tensor(token, device=prototypes.device), shares * take(prototypes, label)
-    )
+    embedding.index_add_(0, torch.as_tensor(token, device=prototypes.device), shares * take(prototypes, label))
     if len(token):
         rarest = np.flatnonzero(totals == totals[token].min())
         embedding[np.flatnonzero(totals == 0)] = take(embedding, rarest).mean(0)

@@ -21,8 +21,7 @@ from tddi.training.optimizer import RotatedAdam
 _WARM_UP_SHARE = 0.05
 _LOG_EVERY = 10
 _WEIGHT_DECAY = 0.1
-# Embeddings are of unit scale and a row is rarely touched, so they take larger steps than matrices.
-_EMBEDDING_RATE, _OTHER_RATE = 10, 3
+_UNROTATED_RATE = 2
 _LARGEST_ROTATION = 2048
 
 
@@ -70,9 +69,9 @@ class _Learner(LightningModule):
         rate, steps = self.job.learning_rate, len(self.job.batches)
         groups = []
         for parameter in self.job.parameters:
-            group: dict[str, Any] = {"params": [parameter], "lr": rate * _OTHER_RATE}
+            group: dict[str, Any] = {"params": [parameter], "lr": rate * _UNROTATED_RATE}
             if parameter is self.objective.context.embedding:
-                group["lr"] = rate * _EMBEDDING_RATE
+                group["lr"] = rate * self.job.embedding_rate
             elif parameter.ndim == 2 and parameter is not self.objective.shared.output.weight:
                 rotate = parameter.shape[1] <= _LARGEST_ROTATION
                 group.update(lr=rate, weight_decay=_WEIGHT_DECAY, rotate=rotate)
@@ -83,9 +82,7 @@ class _Learner(LightningModule):
         )
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
-    def transfer_batch_to_device(
-        self, batch: Examples, device: torch.device, dataloader_idx: int
-    ) -> Examples:
+    def transfer_batch_to_device(self, batch: Examples, device: torch.device, dataloader_idx: int) -> Examples:
         return batch  # index arrays, which the networks move themselves
 
     def on_train_start(self) -> None:

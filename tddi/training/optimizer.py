@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-_MOMENTUM, _VARIANCE_DECAY, _COVARIANCE_DECAY = 0.9, 0.99, 0.9
+_MOMENTUM, _VARIANCE_DECAY, _COVARIANCE_DECAY = 0.8, 0.99, 0.9
 _COVARIANCE_EVERY = 4
 _EARLY_ROTATIONS, _ROTATE_EVERY = (1, 5, 10, 20), 40
 

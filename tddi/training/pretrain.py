@@ -14,14 +14,15 @@ from tddi.nets.memory import Memory
 from tddi.nets.parts import Parts
 from tddi.nets.shared import Schema, Shared
 from tddi.nets.windows import take
-from tddi.training.batches import Batches, as_tokens, hold_out
+from tddi.training.batches import Batches, as_tokens, hold_out, label_shares
 from tddi.training.job import Job, Runtime, seeded
 from tddi.training.objective import Objective, Term
 
-_LEAST_POSSIBLE_TOKENS = 4096
+_LEAST_POSSIBLE_TOKENS = {"ids": 4096, "text": 100_000}
 _HELD_OUT_STEPS = 4096
 _LEAST_STEPS, _LEAST_BATCH = 100, 256
 _CHECKS = 8
+_EMBEDDING_RATE = {"default": 30, "paper": 5}
 _FINE_TUNING_SHARE = 0.25
 _FIXED_STATES_VARIANCE = 0.01
 _CHUNK = 65_536
@@ -31,25 +32,23 @@ def pretrain(parts: Parts, inputs: Sequences, form: Form, targets: Targets, runt
     """The shared networks, trained and frozen."""
     examples = Examples(inputs, targets.indices)
     counts = Counts.of(examples)
-    possible_tokens = max(_LEAST_POSSIBLE_TOKENS, len(counts.vocabulary))
+    possible_tokens = max(_LEAST_POSSIBLE_TOKENS[form], len(counts.vocabulary))
+    shares = counts.probabilities(possible_tokens)
+    schema = Schema(form, targets.names, targets.per_sequence, possible_tokens, unseen_share=float(shares[-1]))
     with seeded(runtime.device, parts.settings.seed) as rng:
-        shared = Shared(parts, Schema(form, targets.names, targets.per_sequence, possible_tokens))
+        shared = Shared(parts, schema)
         embedding = torch.randn(len(counts.vocabulary) + 1, parts.embedding_size)
         context = Context(counts, embedding, shared.processor)
         examples = as_tokens(examples, context)
         _train(shared, context, examples, rng, runtime)
+        shared.background.fill(counts.vocabulary, shares[:-1])
         _summarise(shared, context, examples.inputs)
     return shared.to(runtime.device)
 
 
-def _train(
-    shared: Shared, context: Context, examples: Examples, rng: np.random.Generator, runtime: Runtime
-) -> None:
+def _train(shared: Shared, context: Context, examples: Examples, rng: np.random.Generator, runtime: Runtime) -> None:
     training, calibrated = shared.parts.settings.training, shared.parts.calibrated
-    labels = examples.labels
-    if shared.schema.per_sequence:
-        labels = labels[examples.inputs.positions == 0]
-    shares = np.bincount(labels, minlength=len(shared.schema.labels)).clip(min=0.5) / len(labels)
+    shares = label_shares(examples, len(shared.schema.labels), shared.schema.per_sequence)
     nn.init.normal_(shared.output.weight, std=0.02)
     shared.output.bias.data = torch.tensor(np.log(shares), dtype=torch.float32)
 
@@ -64,9 +63,10 @@ def _train(
         objective,
         parameters=list(objective.parameters()),
         modes=[objective],
-        batches=Batches(train, context.counts.tokens, size, steps, int(rng.integers(2**63))),
+        batches=Batches(train, context.counts.tokens if calibrated else None, size, steps, int(rng.integers(2**63))),
         held_out=held_out,
         learning_rate=training.learning_rate,
+        embedding_rate=_EMBEDDING_RATE[shared.parts.settings.preset],
         check_every=-(-steps // _CHECKS),
         patience=_CHECKS,
     )
@@ -78,9 +78,7 @@ def _train(
             objective=Objective(shared, context, ["center"]),
             parameters=list(shared.center.parameters()),
             modes=[shared.center],
-            batches=replace(
-                job.batches, count=1 + int(_FINE_TUNING_SHARE * steps), seed=job.batches.seed + 1
-            ),
+            batches=replace(job.batches, count=1 + int(_FINE_TUNING_SHARE * steps), seed=job.batches.seed + 1),
         ).run(runtime)
 
 

@@ -181,9 +181,7 @@ def test_one_column_keeps_its_unquoted_commas(header):
     ],
 )
 def test_a_column_is_converted_only_when_nothing_is_lost(cells, values):
-    assert (
-        read(save("a.csv", "text;value\n" + "".join(f"a;{cell}\n" for cell in cells)))["value"][:] == values
-    )
+    assert read(save("a.csv", "text;value\n" + "".join(f"a;{cell}\n" for cell in cells)))["value"][:] == values
 
 
 def test_long_cells_leave_the_csv_limit_alone():

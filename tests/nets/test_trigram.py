@@ -1,0 +1,41 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+
+from tddi.nets.memory import Memory
+from tddi.nets.trigram import Trigram
+
+
+def textbook(counts, gram, uniform):
+    """Modified Kneser-Ney, written from its definition."""
+    if not gram:
+        return uniform
+    lower = textbook(Counter(key[1:] for key in counts), gram[1:], uniform)
+    times = [max(1, list(counts.values()).count(count)) for count in range(5)]
+    scale = times[1] / (times[1] + 2 * times[2])
+    discount = [0] + [max(0.1, n - (n + 1) * scale * times[n + 1] / times[n]) for n in (1, 2, 3)]
+    continuing = [count for key, count in counts.items() if key[:-1] == gram[:-1]]
+    if not continuing:
+        return lower
+    rest = sum(discount[min(count, 3)] for count in continuing)
+    return (counts[gram] - discount[min(counts[gram], 3)] + rest * lower) / sum(continuing)
+
+
+@pytest.mark.parametrize("history", [(1, 1), (2, 1), (99, 1), (99, 99)])
+def test_probabilities_match_the_definition_and_sum_to_one(history):
+    grams = np.random.default_rng(0).zipf(1.6, size=(500, 3)).clip(max=15)
+    queries = [(*history, symbol) for symbol in range(1, 21)]
+    probabilities = Trigram().fit(grams)(torch.tensor(queries), 1 / 20)
+    counts = Counter(map(tuple, grams.tolist()))
+    np.testing.assert_allclose(probabilities, [textbook(counts, query, 1 / 20) for query in queries], rtol=1e-5)
+    assert probabilities.sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize(("width", "codes"), [(3, 8), (70, 500)])
+def test_the_table_sees_one_bit_a_dimension(width, codes):
+    states = torch.randn(500, width, generator=torch.Generator().manual_seed(0))
+    memory = Memory(width)
+    assert len(memory.codes(states).unique()) == codes
+    assert torch.equal(memory.codes(states), memory.codes(states * states.abs()))

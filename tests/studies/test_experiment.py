@@ -1,0 +1,86 @@
+import json
+import re
+from dataclasses import asdict
+
+import numpy as np
+import pytest
+
+import tddi
+from tddi.data.corpus import Corpus
+from tddi.data.sequences import Sequences
+from tddi.studies.benchmark import make_benchmark
+from tddi.studies.metrics import choices_by_tokens_seen, forgetting
+from tddi.studies.published import comparable
+from tddi.studies.report import experiment_report
+from tddi.studies.settings import ExperimentSettings
+
+SMALL = {"width": 16, "domains": 3, "test_sentences": 200, "shift": "frequency-matched"}
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory, quick):
+    out = tmp_path_factory.mktemp("run")
+    return tddi.experiment(out=out, training=quick, **SMALL), out
+
+
+def test_word_order_decides_and_nothing_is_forgotten(run):
+    results, out = run
+    metrics = results["metrics"]
+    assert json.loads((out / "results.json").read_text()) == results
+    assert max(metrics["error_sequence"], metrics["error_sequence_top_down"]) < 0.02
+    assert metrics["error_sequence_unigram"] > 0.2
+    assert metrics["accuracy_routed"] > 0.5
+    assert metrics["contexts_changed"] == 0
+    assert metrics["error_sequence"] == pytest.approx(1 - np.trace(results["confusion"]) / 600)
+    stages = np.array(results["accuracy_by_stage"])
+    assert stages[np.triu_indices(3, 1)].max() < 0.3 < stages[np.tril_indices(3)].min()
+
+
+def test_it_writes_a_model_curves_and_a_self_contained_report(run):
+    results, out = run
+    assert tddi.TDDI.load(out / "model").contexts == results["domains"]
+    assert list((out / "tensorboard").glob("events.out.tfevents.*"))
+    report = (out / "report.html").read_text()
+    assert report.count("<svg") == 3
+    assert "The corpus is synthetic" in report
+    assert not re.search(r'(src|href)="(?!#|data:)', report)
+
+
+def test_the_same_seed_gives_the_same_result(run, quick):
+    assert tddi.experiment(training=asdict(quick), **SMALL)["metrics"] == run[0]["metrics"]
+
+
+def test_a_file_name_stays_text_in_the_report(run):
+    results = run[0] | {"data": run[0]["data"] | {"name": "<script>.json"}}
+    assert "<script>" not in experiment_report(results)
+
+
+def test_no_recipe_is_in_two_parts():
+    recipes = np.repeat(np.arange(200), 3)
+    corpus = Corpus("test", True, Sequences(np.repeat(recipes + 1, 6), np.full(600, 6)), recipes)
+    benchmark = make_benchmark(corpus, ExperimentSettings(domains=5))
+    parts = [set(part.labels) for part in (benchmark.pretraining, *benchmark.train, benchmark.test[0])]
+    assert [len(part) for part in parts] == [110, 14, 14, 14, 14, 14, 20]
+    assert len(set().union(*parts)) == 200
+    for train, test in zip(benchmark.train, benchmark.test, strict=True):
+        assert set(test.labels) == parts[-1]
+        assert np.mean(train.inputs.values == train.labels) < 0.2
+    limited = make_benchmark(corpus, ExperimentSettings(context_tokens=20))
+    assert {part.size for part in limited.train} == {20}
+
+
+def test_choices_follow_the_running_sum():
+    costs = np.array([[0, 1], [3, 0], [0, 9], [2, 1]])
+    choices = choices_by_tokens_seen(costs, Sequences(np.zeros(4), np.array([3, 1])))
+    assert choices[[0, 1, 2, -1]].tolist() == [[0, 1], [1, 1], [0, 1], [0, 1]]
+
+
+def test_forgetting_ignores_luck_before_a_domain_is_learned():
+    accuracy = np.array([[0.8, 0.99, 0.0], [0.9, 0.6, 0.0], [0.5, 0.7, 0.3]])
+    assert forgetting(accuracy) == pytest.approx((0.4 - 0.1) / 2)
+
+
+def test_published_figures_appear_only_for_the_published_task():
+    assert comparable(ExperimentSettings(data="x"))["error_step_oracle"] == 0.0077
+    for other in ({"data": None}, {"shift": "frequency-matched"}, {"width": 20}, {"domains": 3}):
+        assert comparable(ExperimentSettings(**{"data": "x", **other})) == {}

@@ -1,0 +1,79 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tddi import TDDI, Tokenizer
+
+
+def test_a_loaded_model_answers_and_learns_on_exactly(each_preset, language, tmp_path):
+    each_preset.save(tmp_path)
+    loaded = TDDI.load(tmp_path)
+    inputs, targets = language.sample(50, "b", seed=1)
+    assert (loaded.contexts, loaded.settings) == (each_preset.contexts, each_preset.settings)
+    for _ in range(2):
+        assert np.array_equal(loaded.route(inputs).discrepancy, each_preset.route(inputs).discrepancy)
+        assert loaded.predict(inputs) == each_preset.predict(inputs)
+        for model in (loaded, each_preset):
+            model.learn(inputs, targets, domain="b")
+
+
+def test_the_tokenizer_labels_and_odd_names_are_kept(quick, tmp_path):
+    model = TDDI(width=np.int64(4), tokenizer=Tokenizer(lowercase=False), training=quick)
+    model.learn(["A", "a"], ["upper", "lower"], domain="../é/<b>").learn(["B", "b"], [1, "1"], domain="x.y")
+    model.save(tmp_path)
+    loaded = TDDI.load(tmp_path)
+    assert loaded.contexts == ["../é/<b>", "x.y"]
+    assert loaded.predict(["A", "a", "B", "b"]) == ["upper", "lower", 1, "1"]
+
+
+@pytest.mark.parametrize("failing_rename", [0, 1])
+def test_a_crash_while_saving_leaves_the_previous_model(model, tmp_path, monkeypatch, failing_rename):
+    model.save(tmp_path)
+    rename, calls = Path.replace, iter(range(2))
+
+    def crash(source, target):
+        if next(calls) == failing_rename:
+            raise OSError("No space left on device")
+        return rename(source, target)
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(Path, "replace", crash)
+        model.forget("a").save(tmp_path)
+    assert TDDI.load(tmp_path).contexts == ["a", "b", "c"]
+
+
+def test_saving_again_removes_old_tensors_and_nothing_else(model, tmp_path):
+    (tmp_path / "mine.safetensors").write_text("keep")
+    model.save(tmp_path)
+    model.forget("a").save(tmp_path)
+    assert TDDI.load(tmp_path).contexts == ["b", "c"]
+    assert sorted(path.suffix for path in tmp_path.glob("[!.]*")) == [".json", ".safetensors", ".safetensors"]
+    assert (tmp_path / "mine.safetensors").read_text() == "keep"
+
+
+def edit_manifest(**changes):
+    def edit(folder):
+        path = folder / "tddi.json"
+        path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+    return edit
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda folder: (folder / "tddi.json").unlink(), "not a saved model"),
+        (lambda folder: (folder / "tddi.json").write_text("{"), "damaged"),
+        (lambda folder: next(folder.glob("*.safetensors")).write_bytes(b"cut"), "truncated or altered"),
+        (edit_manifest(format=99), "format 99.*upgrade"),
+        (edit_manifest(tensors_sha256="../../elsewhere"), "damaged"),
+        (edit_manifest(contexts=[{}]), "damaged"),
+    ],
+)
+def test_a_damaged_model_is_refused_with_the_cause(model, tmp_path, damage, message):
+    model.save(tmp_path)
+    damage(tmp_path)
+    with pytest.raises((ValueError, FileNotFoundError), match=message):
+        TDDI.load(tmp_path)
