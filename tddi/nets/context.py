@@ -31,12 +31,14 @@ class Head(nn.Module):
     @torch.no_grad()
     def favour(self, shares: np.ndarray, output: nn.Linear) -> None:
         """Start from these label frequencies, not pretraining's."""
-        self.bias += self.bias.new_tensor(np.log(shares)) - self(self.adapter, output)[2]
+        self.bias.copy_(self.bias.new_tensor(np.log(shares)) - self._base_bias(output))
 
     def forward(self, features: Tensor, output: nn.Linear) -> tuple[Tensor, Tensor, Tensor]:
-        rarest = output.bias.min().expand(len(self.labels))
-        weight, bias = torch.cat([output.weight, self.rows]), torch.cat([output.bias, rarest]) + self.bias
+        weight, bias = torch.cat([output.weight, self.rows]), self._base_bias(output) + self.bias
         return features + functional.linear(features, self.adapter), weight, bias
+
+    def _base_bias(self, output: nn.Linear) -> Tensor:
+        return torch.cat([output.bias, output.bias.min().expand(len(self.labels))])
 
 
 class Context(nn.Module):

@@ -141,7 +141,8 @@ class _Progress(Callback):
     def on_train_end(self, *_: Any) -> None:
         self.bar.close()
 
-    on_exception = on_train_end
+    def on_exception(self, *_: Any) -> None:
+        self.bar.close()
 
 
 def _gains_from_bfloat16(device: torch.device) -> bool:
