@@ -1,5 +1,9 @@
 """The `TDDI` class."""
 
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from datetime import timedelta
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
@@ -7,6 +11,9 @@ import numpy as np
 import torch
 
 from tddi import storage
+from tddi.contexts.observations import Observations
+from tddi.contexts.placing import Placement, Placer
+from tddi.contexts.windows import Inbox, window_ends
 from tddi.data.inputs import Form, Inputs, Targets, pack_inputs, pack_targets
 from tddi.data.sequences import Sequences
 from tddi.data.tokenizer import RECIPE_TOKENIZER, Tokenizer
@@ -14,10 +21,10 @@ from tddi.nets.inference import choose_device
 from tddi.nets.parts import Discrepancy, Factory, OwnParts, assemble
 from tddi.routing import answers
 from tddi.routing.result import Routing
+from tddi.routing.stream import Stream
 from tddi.settings import Preset, Settings, Training
 from tddi.snapshot import Snapshot
 from tddi.training.job import Runtime
-from tddi.training.learn import learn
 from tddi.training.pretrain import pretrain
 
 
@@ -33,6 +40,9 @@ class TDDI:
         preset: `default`, or `paper` for the published architecture and losses.
         mask_current: Predict each label without seeing its own token (cloze). On by default for `paper`.
         training: Network sizes and training lengths.
+        merge: Let a window that an old context explains strengthen it. On by default, except for `paper`.
+        skip_known: Take no gradient steps on sequences that a context already gets right. They still count.
+        false_alarm_rate: The share of a known domain's sequences that may be called unknown.
         tokenizer: How strings are split and hashed.
         processor, center, action_model: Factories of networks that replace the preset's.
         discrepancy: A function that replaces the preset's top-down term when routing.
@@ -57,6 +67,9 @@ class TDDI:
         preset: Preset = "default",
         mask_current: bool | None = None,
         training: Training | None = None,
+        merge: bool | None = None,
+        skip_known: bool = False,
+        false_alarm_rate: float = 0.01,
         tokenizer: Tokenizer | None = None,
         processor: Factory | None = None,
         center: Factory | None = None,
@@ -67,11 +80,15 @@ class TDDI:
         verbose: bool = False,
     ) -> None:
         masked = preset == "paper" if mask_current is None else mask_current
-        self.settings = Settings(width, seed, preset, masked, training or Training())
+        merges = preset != "paper" if merge is None else merge
+        self.settings = Settings(
+            width, seed, preset, masked, training or Training(), merges, skip_known, false_alarm_rate
+        )
         self.tokenizer = tokenizer or (RECIPE_TOKENIZER if preset == "paper" else Tokenizer())
         self._own_parts = OwnParts(processor, center, action_model, discrepancy)
         self._runtime = Runtime(choose_device(device), None if log_dir is None else Path(log_dir), verbose)
         self._snapshot: Snapshot | None = None
+        self._inbox = Inbox()
 
     def __repr__(self) -> str:
         return f"TDDI(width={self.settings.width}, preset={self.settings.preset!r}, contexts={self.contexts})"
@@ -85,11 +102,16 @@ class TDDI:
     def device(self) -> torch.device:
         return self._runtime.device
 
+    @property
+    def pending(self) -> int:
+        """The number of observed sequences that no context has learned yet."""
+        return sum(map(len, self._inbox.parts))
+
     def pretrain(self, inputs: Inputs, targets: Inputs) -> Self:
         """Train Center and ActionModel, and freeze them. This makes no context."""
         if self.contexts:
             raise RuntimeError("pretrain would invalidate the existing contexts; start a new model instead")
-        self._snapshot = self._pretrained(*self._examples(inputs, targets, None))
+        self._snapshot = self._pretrained(*self._lesson(inputs, targets, None))
         return self
 
     def learn(self, inputs: Inputs, targets: Inputs, *, domain: str) -> Self:
@@ -99,22 +121,67 @@ class TDDI:
         """
         if not isinstance(domain, str) or not domain:
             raise TypeError(f"domain must be a string that is not empty, but got {domain!r}")
-        sequences, form, labels = self._examples(inputs, targets, self._snapshot)
+        sequences, form, labels = self._lesson(inputs, targets, self._snapshot)
         snapshot = self._snapshot or self._pretrained(sequences, form, labels)
-        old = snapshot.contexts.get(domain)
-        context = learn(snapshot.shared, domain, old, sequences, labels, self._runtime)
-        self._snapshot = snapshot.adding(str(domain), context)
+        self._snapshot = snapshot.learning(str(domain), sequences, labels, self._runtime, distinct=True)
         return self
+
+    def observe(
+        self,
+        inputs: Inputs,
+        targets: Inputs,
+        *,
+        times: Collection[Any] | None = None,
+        window: str | timedelta | int | None = None,
+        on_placed: Callable[[Placement], object] | None = None,
+    ) -> Self:
+        """Take in the next sequences of a stream with no domain names, and learn from each window that closes.
+
+        Args:
+            times: A datetime, an ISO 8601 string or a number of seconds for each sequence.
+            window: With `times`, a duration such as "10min"; without, a number of sequences.
+                By default that of the last call, and at first "24h" or 1000.
+            on_placed: Called for each group of sequences that went to a context.
+        """
+        sequences, form, labels = self._examples(inputs, targets, self._snapshot)
+        if not len(sequences):
+            return self
+        before = self._inbox.position
+        ends, position = window_ends(before, len(sequences), times, window)
+        arrived = Observations(sequences, labels, np.arange(before.arrived, position.arrived))
+        placer = self._placer(replace(self._inbox, position=replace(position, form=form or before.form)))
+        for start, end in pairwise([0, *ends, None]):
+            rows = np.arange(start or 0, len(sequences) if end is None else end)
+            placer.inbox = placer.inbox.adding(arrived.select(rows[sequences.lengths[rows] > 0]))
+            if end is not None:
+                placer.close(final=False)
+        return self._adopt(placer, on_placed)
+
+    def flush(self, *, on_placed: Callable[[Placement], object] | None = None) -> Self:
+        """Close the open window and learn from everything pending, however little."""
+        placer = self._placer(self._inbox.moved(slot=None))
+        if self.pending:
+            placer.close(final=True)
+        return self._adopt(placer, on_placed)
 
     def forget(self, domain: str) -> Self:
         """Remove a context. What pretraining learned from the same data stays."""
         self._snapshot = self._trained().without(domain)
         return self
 
-    def route(self, inputs: Inputs) -> Routing:
-        """Find each sequence's context. An empty sequence ties, and goes to the oldest."""
+    def route(self, inputs: Inputs, *, exact: bool = False) -> Routing:
+        """Find each sequence's context; `exact` prunes nothing. An empty sequence ties, and goes to the oldest."""
         snapshot = self._trained()
-        return Routing(list(snapshot.contexts), snapshot.scorer.discrepancy(self._pack(inputs, snapshot)[0]))
+        return snapshot.route(self._pack(inputs, snapshot)[0], exact)
+
+    def stream(self, switch_probability: float = 0.01) -> Stream:
+        """A filter that takes a token at a time, and expects a switch of domain this often a token."""
+        snapshot = self._trained()
+
+        def key(token: Any) -> int:
+            return int(self._pack([[token.item() if hasattr(token, "item") else token]], snapshot)[0].values[0])
+
+        return Stream(list(snapshot.contexts), snapshot.scorer, snapshot.calibration, key, switch_probability)
 
     def predict(self, inputs: Inputs, *, domain: str | None = None) -> list[Any]:
         """For each sequence, a label or a list of labels, from its best context or from `domain`."""
@@ -122,7 +189,7 @@ class TDDI:
         sequences, _ = self._pack(inputs, snapshot)
         if domain is not None:
             return answers.predictions(snapshot.shared, snapshot.context(domain), sequences)
-        contexts, winners = list(snapshot.contexts.values()), snapshot.scorer.discrepancy(sequences).argmin(1)
+        contexts, winners = list(snapshot.contexts.values()), snapshot.route(sequences).discrepancy.argmin(1)
         predictions: dict[int, Any] = {}
         for winner in np.unique(winners):
             rows = np.flatnonzero(winners == winner)
@@ -145,10 +212,11 @@ class TDDI:
         return snapshot.scorer.terms(self._pack(inputs, snapshot)[0], history_from)
 
     def save(self, folder: str | Path) -> None:
-        """Write the model into a folder. A crash leaves the model that was there whole."""
-        if self._snapshot is None:
+        """Write the model, with any pending observations, into a folder. A crash leaves the old one whole."""
+        if self._snapshot is None and not self.pending:
             raise RuntimeError("the model is untrained, so there is nothing to save; call learn first")
-        storage.save(storage.Stored(self.settings, self.tokenizer, self._own_parts, self._snapshot), Path(folder))
+        stored = storage.Stored(self.settings, self.tokenizer, self._own_parts, self._snapshot, self._inbox)
+        storage.save(stored, Path(folder))
 
     @classmethod
     def load(
@@ -164,34 +232,56 @@ class TDDI:
         model = cls(device=device, log_dir=log_dir, verbose=verbose)
         model._own_parts = OwnParts(**own_parts)
         stored = storage.load(Path(folder), model._own_parts, model._runtime.device)
-        model.settings, model.tokenizer, model._snapshot = stored.settings, stored.tokenizer, stored.snapshot
+        model.settings, model.tokenizer = stored.settings, stored.tokenizer
+        model._snapshot, model._inbox = stored.snapshot, stored.inbox
         return model
 
     def _trained(self) -> Snapshot:
         snapshot = self._snapshot
         if snapshot is None or not snapshot.contexts:
-            raise RuntimeError("the model has no context yet; call learn(inputs, targets, domain=...) first")
+            fix = "flush() to close the open window" if self.pending else "learn(inputs, targets, domain=...) first"
+            raise RuntimeError(f"the model has no context yet; call {fix}")
         return snapshot
 
     def _pretrained(self, sequences: Sequences, form: Form, targets: Targets) -> Snapshot:
         parts = assemble(self.settings, self._own_parts)
         return Snapshot(pretrain(parts, sequences, form, targets, self._runtime))
 
+    def _placer(self, inbox: Inbox) -> Placer:
+        return Placer(self._snapshot, inbox, self._pretrained, self._runtime)
+
+    def _adopt(self, placer: Placer, on_placed: Callable[[Placement], object] | None) -> Self:
+        self._snapshot, self._inbox = placer.snapshot, placer.inbox
+        if on_placed is not None:
+            for placement in placer.placements:
+                on_placed(placement)
+        return self
+
     def _pack(self, inputs: Inputs, snapshot: Snapshot | None) -> tuple[Sequences, Form | None]:
         sequences, form = pack_inputs(inputs, self.tokenizer)
+        fixed = snapshot.shared.schema.form if snapshot else self._inbox.position.form
         # Hashing into buckets gives ids, so such a model takes either form.
-        if snapshot and form not in (None, snapshot.shared.schema.form) and self.tokenizer.buckets is None:
-            raise TypeError(f"the model was trained on {snapshot.shared.schema.form}, but inputs hold {form}")
+        if form and fixed and form != fixed and self.tokenizer.buckets is None:
+            raise TypeError(f"the model was trained on {fixed}, but inputs hold {form}")
         return sequences, form
 
-    def _examples(self, inputs: Inputs, targets: Inputs, snapshot: Snapshot | None) -> tuple[Sequences, Form, Targets]:
+    def _examples(
+        self, inputs: Inputs, targets: Inputs, snapshot: Snapshot | None
+    ) -> tuple[Sequences, Form | None, Targets]:
         sequences, form = self._pack(inputs, snapshot)
         labels = pack_targets(targets, sequences, self.tokenizer if self.settings.mask_current else None)
-        if form is None or not sequences.size:
-            raise ValueError("inputs hold no tokens, so there is nothing to learn from")
+        if not len(sequences):
+            return sequences, form, labels
         if labels.per_sequence and self.settings.mask_current:
             raise ValueError("mask_current=True needs a label per token; pass mask_current=False")
-        if snapshot and labels.per_sequence != snapshot.shared.schema.per_sequence:
+        fixed = snapshot.shared.schema if snapshot else self._inbox.chain and self._inbox.chain[1].targets
+        if fixed and labels.per_sequence != fixed.per_sequence:
             trained, given = ("token", "sequence") if labels.per_sequence else ("sequence", "token")
             raise ValueError(f"the model was trained on a label per {trained}, but got one per {given}")
+        return sequences, form, labels
+
+    def _lesson(self, inputs: Inputs, targets: Inputs, snapshot: Snapshot | None) -> tuple[Sequences, Form, Targets]:
+        sequences, form, labels = self._examples(inputs, targets, snapshot)
+        if form is None or not sequences.size:
+            raise ValueError("inputs hold no tokens, so there is nothing to learn from")
         return sequences, form, labels

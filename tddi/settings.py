@@ -69,10 +69,16 @@ class Settings:
     preset: Preset = "default"
     mask_current: bool = False
     training: Training = field(default_factory=Training)
+    merge: bool = True
+    skip_known: bool = False
+    false_alarm_rate: float = 0.01
 
     def __post_init__(self) -> None:
         check_count("width", self.width, most=MAX_WIDTH)
         check_count("seed", self.seed, least=0)
         check_choice("preset", self.preset, Preset)
+        check_positive("false_alarm_rate", self.false_alarm_rate, below=0.5)
+        if self.merge and self.preset == "paper":
+            raise ValueError("the paper preset makes a context of every window; leave merge off")
         if not isinstance(self.training, Training):
             raise TypeError(f"training must be a tddi.Training, but got {type(self.training).__name__}")

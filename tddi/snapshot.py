@@ -4,9 +4,21 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
+import numpy as np
+
+from tddi.data.inputs import Targets
+from tddi.data.sequences import Sequences
 from tddi.nets.context import Context
 from tddi.nets.shared import Shared
+from tddi.routing.calibration import Calibration, strangeness
+from tddi.routing.pruning import pruned_sums
+from tddi.routing.result import Routing
 from tddi.routing.scorer import Scorer
+from tddi.training.job import Runtime
+from tddi.training.learn import learn
+
+# A fixed number, so that adding a context costs the same however many there are.
+_RIVALS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +32,10 @@ class Snapshot:
     def scorer(self) -> Scorer:
         return Scorer(self.shared, list(self.contexts.values()))
 
+    @cached_property
+    def calibration(self) -> Calibration:
+        return Calibration(list(self.contexts.values()), self.shared.parts.settings.false_alarm_rate)
+
     def context(self, name: str) -> Context:
         if name not in self.contexts:
             raise ValueError(f"no context is named {name!r}; the model has {list(self.contexts)}")
@@ -28,9 +44,26 @@ class Snapshot:
     def column(self, name: str) -> int:
         return list(self.contexts.values()).index(self.context(name))
 
-    def adding(self, name: str, context: Context) -> Self:
+    def learning(self, name: str, inputs: Sequences, targets: Targets, runtime: Runtime, distinct: bool) -> Self:
+        """With a new or a strengthened context; `distinct` says that the other contexts are other domains."""
+        rivals = [context for key, context in self.contexts.items() if key != name][-_RIVALS:] if distinct else []
+        context = learn(self.shared, name, self.contexts.get(name), rivals, inputs, targets, runtime)
         return replace(self, contexts={**self.contexts, name: context})
+
+    def only(self, name: str) -> Self:
+        return replace(self, contexts={name: self.context(name)})
 
     def without(self, name: str) -> Self:
         gone = self.context(name)
         return replace(self, contexts={key: kept for key, kept in self.contexts.items() if kept is not gone})
+
+    def route(self, sequences: Sequences, exact: bool = False) -> Routing:
+        # The margin of pruning is in nats.
+        if exact or not self.shared.parts.in_nats:
+            top_down, bottom_up = self.scorer.sums(sequences)
+        else:
+            top_down, bottom_up = pruned_sums(self.scorer, self.calibration, sequences)
+        discrepancy = top_down + bottom_up
+        best = np.arange(len(sequences)), discrepancy.argmin(1)
+        novelty = self.calibration.novelty(best[1], strangeness(top_down[best], bottom_up[best]), sequences.lengths)
+        return Routing(list(self.contexts), discrepancy, novelty, self.calibration.temperature)

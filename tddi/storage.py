@@ -13,11 +13,15 @@ import torch
 from filelock import FileLock
 from torch import Tensor
 
+from tddi.contexts.observations import Observations
+from tddi.contexts.windows import Inbox, Position
 from tddi.data.counts import Counts
+from tddi.data.inputs import Targets
+from tddi.data.sequences import Sequences
 from tddi.data.tokenizer import Tokenizer
 from tddi.files import write_atomically
 from tddi.nets.context import Context, Head
-from tddi.nets.parts import OwnParts, assemble
+from tddi.nets.parts import OwnParts, Parts, assemble
 from tddi.nets.shared import Schema, Shared
 from tddi.settings import Settings, Training
 from tddi.snapshot import Snapshot
@@ -25,6 +29,7 @@ from tddi.snapshot import Snapshot
 FORMAT = 1
 MANIFEST = "tddi.json"
 _CONTEXT_NUMBERS = ("steps_trained", "background_weight")
+_CONTEXT_ARRAYS = ("held_out_scores", "temperature_losses")
 _DIGEST = re.compile(r"[0-9a-f]{64}")
 _LEFT_OVER = re.compile(r"tensors-[0-9a-f]{16}\.safetensors|\.(tensors-.*|tddi\.json)\.\d+\.partial")
 
@@ -36,14 +41,14 @@ class Stored:
     settings: Settings
     tokenizer: Tokenizer
     own_parts: OwnParts
-    snapshot: Snapshot
+    snapshot: Snapshot | None
+    inbox: Inbox
 
 
 def save(stored: Stored, folder: Path) -> None:
     """The tensors go to a new file, and replacing the manifest is the one step that switches to it."""
-    snapshot = stored.snapshot
-    groups = {"shared": snapshot.shared.state_dict()}
-    groups |= {f"context{n}": _context_tensors(c) for n, c in enumerate(snapshot.contexts.values())}
+    groups: dict[str, Tensors] = {}
+    described = _describe_snapshot(stored.snapshot, groups) | _describe_inbox(stored.inbox, groups)
     content = safetensors.torch.save(
         {
             f"{group}/{name}": tensor.to("cpu", copy=True).contiguous()
@@ -58,15 +63,7 @@ def save(stored: Stored, folder: Path) -> None:
         "settings": asdict(stored.settings),
         "tokenizer": asdict(stored.tokenizer),
         "own_parts": stored.own_parts.names,
-        "schema": asdict(snapshot.shared.schema),
-        "contexts": [
-            {
-                "name": name,
-                "labels": context.labels,
-            }
-            | {key: getattr(context, key) for key in _CONTEXT_NUMBERS}
-            for name, context in snapshot.contexts.items()
-        ],
+        **described,
     }
     # NumPy scalars can stand among the settings.
     text = json.dumps(manifest, indent=1, default=lambda number: number.item())
@@ -97,9 +94,31 @@ def _tensor_file(digest: str) -> str:
     return f"tensors-{digest[:16]}.safetensors"
 
 
-def _context_tensors(context: Context) -> Tensors:
-    counts = {name: torch.tensor(getattr(context.counts, name)) for name in ("vocabulary", "pairs")}
-    return context.state_dict() | counts
+def _describe_snapshot(snapshot: Snapshot | None, groups: dict[str, Tensors]) -> dict[str, Any]:
+    """Its part of the manifest; its tensors go into `groups`."""
+    if snapshot is None:
+        return {"schema": None, "contexts": []}
+    groups["shared"] = snapshot.shared.state_dict()
+    entries = []
+    for number, (name, context) in enumerate(snapshot.contexts.items()):
+        arrays = _arrays(context.counts, "vocabulary", "pairs") | _arrays(context, *_CONTEXT_ARRAYS)
+        groups[f"context{number}"] = context.state_dict() | arrays
+        entries.append({"name": name} | {key: getattr(context, key) for key in ("labels", *_CONTEXT_NUMBERS)})
+    return {"schema": asdict(snapshot.shared.schema), "contexts": entries}
+
+
+def _describe_inbox(inbox: Inbox, groups: dict[str, Tensors]) -> dict[str, Any]:
+    pending = None
+    if parts := inbox.parts:
+        joined = Observations.join(parts)
+        arrays = _arrays(joined.inputs, "values", "lengths") | _arrays(joined.targets, "indices")
+        groups["pending"] = arrays | _arrays(joined, "arrivals")
+        pending = {"names": joined.targets.names, "per_sequence": joined.targets.per_sequence}
+    return {"stream": asdict(inbox.position), "pending": pending}
+
+
+def _arrays(owner: object, *names: str) -> Tensors:
+    return {name: torch.tensor(getattr(owner, name)) for name in names}
 
 
 def _check_readable(manifest: dict[str, Any], own_parts: OwnParts, folder: Path) -> None:
@@ -128,7 +147,24 @@ def _read_tensors(folder: Path, digest: str) -> dict[str, Tensors]:
 
 def _rebuild(manifest: dict[str, Any], groups: dict[str, Tensors], own_parts: OwnParts, device: torch.device) -> Stored:
     settings = Settings(**manifest["settings"] | {"training": Training(**manifest["settings"]["training"])})
-    shared = Shared(assemble(settings, own_parts), Schema(**manifest["schema"]))
+    parts = assemble(settings, own_parts)
+    snapshot = None if manifest["schema"] is None else _rebuild_snapshot(manifest, groups, parts, device)
+    return Stored(settings, Tokenizer(**manifest["tokenizer"]), own_parts, snapshot, _rebuild_inbox(manifest, groups))
+
+
+def _rebuild_inbox(manifest: dict[str, Any], groups: dict[str, Tensors]) -> Inbox:
+    inbox = Inbox(Position(**manifest["stream"]))
+    if manifest["pending"] is None:
+        return inbox
+    arrays = {name: tensor.numpy() for name, tensor in groups["pending"].items()}
+    targets = Targets(indices=arrays["indices"], **manifest["pending"])
+    return inbox.adding(Observations(Sequences(arrays["values"], arrays["lengths"]), targets, arrays["arrivals"]))
+
+
+def _rebuild_snapshot(
+    manifest: dict[str, Any], groups: dict[str, Tensors], parts: Parts, device: torch.device
+) -> Snapshot:
+    shared = Shared(parts, Schema(**manifest["schema"]))
     shared.load_state_dict(groups["shared"])
     contexts = {}
     for number, entry in enumerate(manifest["contexts"]):
@@ -136,10 +172,12 @@ def _rebuild(manifest: dict[str, Any], groups: dict[str, Tensors], own_parts: Ow
         counts = Counts(tensors.pop("vocabulary").numpy(), tensors.pop("pairs").numpy())
         head = Head(shared.output, entry["labels"]) if "head.bias" in tensors else None
         context = Context(counts, torch.empty_like(tensors["embedding"]), shared.new_processor(), head)
+        for key in _CONTEXT_ARRAYS:
+            setattr(context, key, tensors.pop(key).numpy())
         context.load_state_dict(tensors)
         for key in _CONTEXT_NUMBERS:
             setattr(context, key, entry[key])
         contexts[entry["name"]] = context
     for module in (shared, *contexts.values()):
         module.requires_grad_(False).eval().to(device)
-    return Stored(settings, Tokenizer(**manifest["tokenizer"]), own_parts, Snapshot(shared, contexts))
+    return Snapshot(shared, contexts)

@@ -4,8 +4,12 @@ import copy
 
 import numpy as np
 import pytest
+import torch
 
 from tddi import TDDI, Training
+
+# The networks are tiny, and threads that wait for each other crawl on a busy machine.
+torch.set_num_threads(1)
 
 VOCABULARY = 40
 QUICK = Training(pretrain_steps=120, learn_steps=60, center_units=48, action_units=64)

@@ -31,7 +31,7 @@ def test_routes_blind_by_word_order_and_predicts(each_preset, language):
 def test_discrepancy_is_close_to_the_true_negative_log_likelihood(model, language):
     inputs, _ = language.sample(300, "b", seed=1)
     entropy = np.log(40) + 11 * np.log(2)
-    assert model.route(inputs).discrepancy[:, 1].mean() == pytest.approx(entropy, rel=0.2)
+    assert model.route(inputs, exact=True).discrepancy[:, 1].mean() == pytest.approx(entropy, rel=0.2)
 
 
 def test_learning_and_forgetting_leave_other_contexts_bit_identical(each_preset, language):
@@ -128,7 +128,7 @@ def test_empty_sequences_have_a_defined_result(each_preset, language):
     assert each_preset.predict([]) == each_preset.predict([], domain="a") == []
     assert each_preset.macro_states([[]], domain="a")[0].shape == (0, 16)
     each_preset.learn([[], *inputs], [[], *targets], domain="gaps").learn([[1]], [[1]], domain="one token")
-    assert np.isfinite(each_preset.route(inputs).discrepancy).all()
+    assert np.isfinite(each_preset.route(inputs, exact=True).discrepancy).all()
 
 
 @pytest.mark.parametrize(
@@ -163,7 +163,7 @@ def test_an_interrupted_learn_leaves_the_model_as_it_was(model, language, monkey
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
-    inputs, targets = language.sample(60, "a", seed=1)
+    inputs, targets = language.sample(200, "a", seed=1)
     before = model.route(inputs).discrepancy
     monkeypatch.setattr(Objective, "forward", interrupt)
     with pytest.raises(KeyboardInterrupt):

@@ -3,7 +3,6 @@
 from typing import Protocol
 
 import numpy as np
-import torch
 
 from tddi.data.arrays import distinct_rows
 from tddi.data.counts import Counts
@@ -87,4 +86,4 @@ class SharedTrigramRouter:
 
 
 def _surprise(trigram: Trigram, grams: np.ndarray, size: int) -> np.ndarray:
-    return -trigram(torch.from_numpy(grams), 1 / (size - 1)).log().numpy()
+    return -np.log(trigram.probability(grams, 1 / (size - 1)))

@@ -1,6 +1,11 @@
-"""Look-ups in integer arrays."""
+"""Look-ups and sums in arrays."""
 
 import numpy as np
+import torch
+from torch.nn import functional
+
+# Odd, so multiplying by it scrambles 64-bit keys one to one. Saved tables depend on it.
+MIXER = 0x2545F4914F6CDD1D
 
 
 def find(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
@@ -41,3 +46,13 @@ def distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         codes, bound = codes * base + column, bound * base
     kinds = distinct(codes)[1]
     return one_of_each(rows, kinds), kinds
+
+
+def add_by_row(
+    totals: np.ndarray, sorted_rows: np.ndarray, values: np.ndarray, picks: np.ndarray | None = None
+) -> None:
+    """Add each of `values`, or of `values[picks]`, to its row of `totals`."""
+    starts = np.flatnonzero(np.append(True, sorted_rows[1:] != sorted_rows[:-1]))
+    index = torch.arange(len(values)) if picks is None else torch.from_numpy(picks)
+    table = torch.from_numpy(np.asarray(values, np.float32))
+    totals[sorted_rows[starts]] += functional.embedding_bag(index, table, torch.from_numpy(starts), mode="sum").numpy()

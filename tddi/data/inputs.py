@@ -28,8 +28,11 @@ class Targets:
     def among(self, known: Sequence[Label]) -> tuple[np.ndarray, list[Label]]:
         """Each step's index in `known` followed by the labels that it lacks; and those labels."""
         places = {label: place for place, label in enumerate(known)}
-        renumbered = np.array([places.setdefault(name, len(places)) for name in self.names])
-        return renumbered[self.indices], list(places)[len(known) :]
+        return self.renumbered(places), list(places)[len(known) :]
+
+    def renumbered(self, places: dict[Label, int]) -> np.ndarray:
+        """Each step's number in `places`, which gains the labels that it lacks."""
+        return np.array([places.setdefault(name, len(places)) for name in self.names], np.int64)[self.indices]
 
 
 def pack_inputs(inputs: Inputs, tokenizer: Tokenizer) -> tuple[Sequences, Form | None]:

@@ -61,10 +61,20 @@ class Sequences:
         """Sequences of the same lengths with other values."""
         return replace(self, values=values)
 
-    def select(self, rows: np.ndarray | slice) -> Sequences:
+    def sums(self, per_step: np.ndarray) -> np.ndarray:
+        """The sum over each sequence."""
+        return np.bincount(self.rows, per_step, len(self))
+
+    def steps_of(self, rows: np.ndarray | slice) -> np.ndarray:
         lengths = self.lengths[rows]
-        moved_by = self.starts[rows] - (np.cumsum(lengths) - lengths)
-        return Sequences(self.values[np.arange(lengths.sum()) + np.repeat(moved_by, lengths)], lengths)
+        return np.arange(lengths.sum()) + (self.ends[rows] - lengths.cumsum()).repeat(lengths)
+
+    def select(self, rows: np.ndarray | slice) -> Sequences:
+        return Sequences(self.values[self.steps_of(rows)], self.lengths[rows])
+
+    def first(self, count: int) -> Sequences:
+        """The first `count` steps of each sequence."""
+        return Sequences(self.values[self.positions < count], np.minimum(self.lengths, count))
 
     def cut(self, longest: int) -> Sequences:
         """The same steps in pieces of 1 to `longest`."""
@@ -107,6 +117,10 @@ class Examples:
     def steps(self) -> Sequences:
         """The sequences of step numbers, to rearrange and pass to `at`."""
         return self.inputs.holding(np.arange(self.size))
+
+    @property
+    def targets(self) -> Sequences:
+        return self.inputs.holding(self.labels)
 
     def at(self, steps: Sequences) -> Examples:
         return Examples(steps.holding(self.inputs.values[steps.values]), self.labels[steps.values])

@@ -46,6 +46,7 @@ class Context(nn.Module):
 
     `embedding` has a row for each token of `counts.vocabulary` and a last one for any other token.
     `background_weight` is the share of pretraining's token frequencies in the bottom-up term.
+    `held_out_scores` and `temperature_losses` are kept for `routing.calibration`.
     """
 
     def __init__(self, counts: Counts, embedding: Tensor, processor: Any, head: Head | None = None) -> None:
@@ -56,6 +57,8 @@ class Context(nn.Module):
         self.head = head
         self.steps_trained = 0
         self.background_weight = 0.0
+        self.held_out_scores = np.zeros((0, 5))
+        self.temperature_losses = np.zeros(0)
 
     @property
     def labels(self) -> list[Label]:

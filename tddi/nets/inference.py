@@ -1,7 +1,7 @@
 """Where the networks run, and in which mode."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import torch
 
@@ -23,5 +23,6 @@ def choose_device(name: str | torch.device) -> torch.device:
 @contextmanager
 def inference(device: torch.device) -> Iterator[None]:
     """No gradients, and full precision even inside a caller's autocast."""
-    with torch.inference_mode(), torch.autocast(device.type, enabled=False):
+    precision = torch.autocast(device.type, enabled=False) if torch.is_autocast_enabled(device.type) else nullcontext()
+    with torch.inference_mode(), precision:
         yield

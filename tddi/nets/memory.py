@@ -30,24 +30,25 @@ class Memory(nn.Module):
         self.trigram = Trigram()
         self.marginal = Table()
 
-    def codes(self, states: Tensor) -> Tensor:
+    def codes(self, states: Tensor) -> np.ndarray:
         """A hash of each state's signs; 0 for the zeros before a sequence."""
-        first, *others = (states.sign() @ self.powers).long().unbind(-1)
-        for other in others:
-            first = first * _MIXER + other
-        return first
+        words = (states.sign() @ self.powers).cpu().numpy().astype(np.int64)
+        codes = words[..., 0]
+        for word in range(1, words.shape[-1]):
+            codes = codes * _MIXER + words[..., word]
+        return codes
 
     def fit(self, codes: Sequences) -> None:
         self.trigram.fit(codes.around((-2, -1, 0)))
         distinct, counts = np.unique(codes.values, return_counts=True)
         self.marginal.fill(distinct, counts / codes.size)
 
-    def forward(self, states: Tensor, network_discrepancy: Tensor) -> Tensor:
+    def blend(self, states: Tensor, network_discrepancy: np.ndarray) -> np.ndarray:
         """The mean of the network's and the table's `-log p(s | past) / p(s)`.
 
         `states` is `[steps, 3 or more, width]` and ends with `s`. The table abstains on an `s` it never saw.
         """
         codes = self.codes(states)[:, -3:]
-        marginal = self.marginal(codes[:, -1], 0.0)
-        own = torch.log(marginal / self.trigram(codes, 1 / len(self.marginal.keys)))
-        return torch.where(marginal > 0, (own + network_discrepancy) / 2, network_discrepancy)
+        marginal = self.marginal.get(codes[:, -1], np.nan)
+        own = np.log(marginal / self.trigram.probability(codes, 1 / len(self.marginal)))
+        return np.where(np.isnan(own), network_discrepancy, (own + network_discrepancy) / 2)

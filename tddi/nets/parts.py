@@ -55,8 +55,12 @@ class Parts:
 
     @property
     def calibrated(self) -> bool:
-        """Whether the discrepancy is in nats, with a bottom-up term."""
+        """Whether training is contrastive, and routing has a bottom-up term and an "unknown"."""
         return self.settings.preset == "default"
+
+    @property
+    def in_nats(self) -> bool:
+        return self.discrepancy is log_ratio
 
 
 def log_ratio(prediction: Tensor, states: Tensor) -> Tensor:

@@ -62,15 +62,15 @@ class Shared(nn.Module):
         return self.prototypes.device
 
     def background_shares(self, keys: np.ndarray) -> np.ndarray:
-        return self.background(torch.tensor(keys, device=self.device), self.schema.unseen_share).cpu().numpy()
+        return self.background.get(keys, self.schema.unseen_share)
 
     def new_processor(self) -> Any:
         return _build("processor", self.parts.processor, self.parts.embedding_size, self.parts.settings.width)
 
-    def top_down(self, states: Tensor) -> Tensor:
+    def top_down(self, states: Tensor) -> np.ndarray:
         """How much the last of each window of `[steps, len(reach) + 1, width]` contradicts Center."""
-        discrepancy = self.parts.discrepancy(self.center(states[:, :-1]), states[:, -1])
-        return discrepancy if self.memory is None else self.memory(states, discrepancy)
+        discrepancy = self.parts.discrepancy(self.center(states[:, :-1]), states[:, -1]).cpu().numpy()
+        return discrepancy if self.memory is None else self.memory.blend(states, discrepancy)
 
     def features(self, states: Tensor, sequences: Sequences, steps: np.ndarray | None = None) -> Tensor:
         """The ActionModel's output at `steps`, given the states of all of `sequences`."""

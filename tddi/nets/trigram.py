@@ -6,19 +6,17 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from torch import Tensor, nn
+from torch import nn
 
-from tddi.data.arrays import distinct, one_of_each
+from tddi.data.arrays import MIXER, distinct, one_of_each
 from tddi.nets.table import Table
-
-_MIXER = 0x2545F4914F6CDD1D
 
 
 class Trigram(nn.Module):
     """Interpolated Kneser-Ney with three discounts an order (Chen and Goodman's modified form).
 
     `p(c | h) = share(h, c) + rest(h) p(c | h without its first symbol)`, down to the empty history.
-    Both `fit` and `forward` take `[steps, 3]`: two symbols of history, then the symbol to predict.
+    Both `fit` and `probability` take `[steps, 3]`: two symbols of history, then the symbol to predict.
     """
 
     def __init__(self) -> None:
@@ -39,23 +37,22 @@ class Trigram(nn.Module):
             grams = grams[:, 1:]
         return self
 
-    def forward(self, trigrams: Tensor, uniform: float) -> Tensor:
+    def probability(self, trigrams: np.ndarray, uniform: float) -> np.ndarray:
         """The probability of each last symbol; `uniform` is one over the number of possible symbols."""
         probability: Any = uniform
         for order, (share, rest) in enumerate(self._orders()):
             history = _key(trigrams[:, 2 - order : 2])
-            probability = share(history * _MIXER + trigrams[:, 2], 0.0) + rest(history, 1.0) * probability
+            probability = share.get(history * MIXER + trigrams[:, 2], 0) + rest.get(history, 1) * probability
         return probability
 
     def _orders(self) -> Iterator[tuple[Any, Any]]:
         return zip(self.shares, self.rests, strict=True)
 
 
-def _key(grams: Any) -> Any:
-    """A hash of each row, the same for arrays and tensors."""
-    key = grams[:, :1].sum(1)
-    for column in range(1, grams.shape[1]):
-        key = key * _MIXER + grams[:, column]
+def _key(grams: np.ndarray) -> np.ndarray:
+    key = np.zeros(len(grams), np.int64)
+    for column in grams.T:
+        key = key * MIXER + column
     return key
 
 

@@ -21,15 +21,20 @@ def macro_states(shared: Shared, context: Context, sequences: Sequences) -> list
         return list(sequences.holding(context.states(sequences).cpu().numpy()))
 
 
-def predictions(shared: Shared, context: Context, sequences: Sequences) -> list[Label] | list[list[Label]]:
-    """A label for each sequence, or a list of them, as the model was trained."""
+def best_labels(shared: Shared, context: Context, sequences: Sequences) -> np.ndarray:
+    """The index of the likeliest label of each step or, as the model was trained, of each sequence."""
     with inference(shared.device):
         best = [
             functional.linear(*context.read_out(features, shared.output)).cpu().numpy().argmax(1)
             for group in _groups(sequences)
             for features in _features(shared, context, group)
         ]
-    labels = np.array(shared.schema.labels + context.labels, dtype=object)[np.concatenate(best)]
+    return np.concatenate(best)
+
+
+def predictions(shared: Shared, context: Context, sequences: Sequences) -> list[Label] | list[list[Label]]:
+    """A label for each sequence, or a list of them."""
+    labels = np.array(shared.schema.labels + context.labels, dtype=object)[best_labels(shared, context, sequences)]
     if shared.schema.per_sequence:
         return labels.tolist()
     return [row.tolist() for row in sequences.holding(labels)]

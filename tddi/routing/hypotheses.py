@@ -41,13 +41,17 @@ class Hypotheses:
 
 
 class Hypothesiser:
-    """Runs every context's processor. One that reads a single token is run once, and then looked up."""
+    """Runs every context's processor. One that reads a single token is run once, into a table of distinct states."""
 
     def __init__(self, shared: Shared, contexts: Sequence[Context]) -> None:
         self.shared, self.contexts, self.index = shared, contexts, TokenIndex(shared, contexts)
-        self.table = None
+        self.table: Tensor | None = None
         if contexts[0].pointwise:
-            self.table = self._stacked([context.processor(context.embedding[:, None]) for context in contexts])
+            states = [context.processor(context.embedding[:, None]) for context in contexts]
+            self.row_of_entry = distinct(np.concatenate([_hashes(part) for part in states]))[1]
+            self.table = states[0].new_zeros(self.row_of_entry.max() + 2, states[0].shape[1])
+            for part, rows in zip(states, np.split(self.row_of_entry, self.index.unseen[:-1] + 1), strict=True):
+                self.table[1 + rows] = part
 
     def __call__(self, sequences: Sequences, steps: np.ndarray) -> Hypotheses:
         needed, windows = _needed(sequences.windows((*self.shared.center.reach, 0), steps))
@@ -56,21 +60,25 @@ class Hypothesiser:
             keys, kinds = distinct(keys)
             windows, window_of = distinct_rows(np.append(0, kinds + 1)[windows])
         entries = self.index.entries(keys)
-        states, state_of = (self.table, entries) if self.table is not None else self._run(sequences, needed)
+        states, state_of = (
+            (self.table, self.row_of_entry[entries]) if self.table is not None else self._run(sequences, needed)
+        )
         state_of = np.concatenate([np.zeros((1, len(self.contexts)), np.int64), state_of + 1])
-        # The state of an unseen token is a guess: good enough to go on from, but no evidence itself.
-        judged = (entries != self.index.unseen) | (not self.shared.parts.calibrated)
-        return Hypotheses(states, state_of, self.index.surprise(keys, entries), judged, windows, window_of)
+        surprise, judged = self.index.surprise(keys, entries), self.index.judged(entries)
+        return Hypotheses(states, state_of, surprise, judged, windows, window_of)
 
     def _run(self, sequences: Sequences, steps: np.ndarray) -> tuple[Tensor, np.ndarray]:
         around = sequences.windows(self.shared.processor.reach, steps)
         keys = sequences.values[around]
         states = [c.read(np.where(around == OUTSIDE, OUTSIDE, c.tokens(keys))) for c in self.contexts]
-        return self._stacked(states), np.arange(len(states) * len(steps)).reshape(len(states), -1).T
+        table = torch.cat([torch.zeros_like(states[0][:1]), *states])
+        return table, np.arange(len(states) * len(steps)).reshape(len(states), -1).T
 
-    @staticmethod
-    def _stacked(states: list[Tensor]) -> Tensor:
-        return torch.cat([torch.zeros_like(states[0][:1]), *states])
+
+def _hashes(states: Tensor) -> np.ndarray:
+    """Equal where states are equal to the bit."""
+    bits = states.cpu().numpy().view(np.int32)
+    return bits @ np.random.default_rng(0).integers(2**63, size=bits.shape[1])
 
 
 def _needed(windows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

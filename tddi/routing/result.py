@@ -11,19 +11,28 @@ class Routing:
 
     Attributes:
         contexts: The names that the columns stand for.
-        discrepancy: `[sequences, contexts]`, summed over steps; lower is better.
+        discrepancy: `[sequences, contexts]`, summed over steps; lower is better, and pruned is infinite.
+        novelty: `[sequences]`, standard deviations past the best context's limit for "unknown".
+        temperature: What the discrepancy is divided by to give calibrated probabilities.
     """
 
     contexts: list[str]
     discrepancy: np.ndarray
+    novelty: np.ndarray
+    temperature: float
 
     @property
     def domains(self) -> list[str]:
-        """The name of each sequence's best context."""
+        """The name of each sequence's best context, even where it is unknown."""
         return [self.contexts[best] for best in self.discrepancy.argmin(1)]
 
     @property
     def probabilities(self) -> np.ndarray:
         """`[sequences, contexts]`: the posterior under a uniform prior."""
-        odds = np.exp(self.discrepancy.min(1, keepdims=True) - self.discrepancy)
+        odds = np.exp((self.discrepancy.min(1, keepdims=True) - self.discrepancy) / self.temperature)
         return odds / odds.sum(1, keepdims=True)
+
+    @property
+    def unknown(self) -> np.ndarray:
+        """For each sequence, whether even its best context fails to explain it."""
+        return self.novelty > 0

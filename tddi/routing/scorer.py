@@ -1,9 +1,11 @@
-"""The discrepancy of steps and sequences under every context."""
+"""The two terms of the discrepancy, for steps and sequences under every context."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from torch import Tensor
 
+from tddi.data.arrays import add_by_row, distinct, distinct_rows
 from tddi.data.sequences import Sequences
 from tddi.nets.context import Context
 from tddi.nets.inference import inference
@@ -11,8 +13,8 @@ from tddi.nets.shared import Shared
 from tddi.nets.windows import take
 from tddi.routing.hypotheses import Hypotheses, Hypothesiser
 
-# Steps times contexts held at once. Shared windows are found within a chunk, so larger is faster.
-_TOKEN_CHUNK, _WINDOW_CHUNK = 2**22, 2**18
+# Steps times contexts held at once. Repeated windows are found within a chunk, so larger is faster.
+_TOKEN_CHUNK, _WINDOW_CHUNK = 2**21, 2**18
 _CENTER_BATCH = 4096
 
 
@@ -21,54 +23,95 @@ class Scorer:
 
     def __init__(self, shared: Shared, contexts: Sequence[Context]) -> None:
         self.shared, self.count = shared, len(contexts)
-        pointwise = contexts[0].pointwise
         with inference(shared.device):
-            self.hypotheses = Hypothesiser(shared, contexts)
-        self.chunk = max(1, (_TOKEN_CHUNK if pointwise else _WINDOW_CHUNK) // self.count)
-
-    def discrepancy(self, sequences: Sequences) -> np.ndarray:
-        """The sum of both terms over each sequence, `[sequences, contexts]`."""
-        totals = np.zeros((len(sequences), self.count))
-        for steps, top_down, bottom_up in self._chunks(sequences):
-            add_by_row(totals, sequences.rows[steps], top_down + bottom_up)
-        return totals
+            self.hypothesiser = Hypothesiser(shared, contexts)
+        self.chunk = max(1, (_TOKEN_CHUNK if contexts[0].pointwise else _WINDOW_CHUNK) // self.count)
 
     def terms(self, sequences: Sequences, history_from: int | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """The top-down and the bottom-up term, each `[steps, contexts]`.
+        """The top-down and the bottom-up term of each step, `[steps, contexts]`.
 
         With `history_from`, Center reads that context's states whichever it judges: the oracle step.
         """
         top_down, bottom_up = np.empty((2, sequences.size, self.count), np.float32)
-        for steps, *terms in self._chunks(sequences, history_from):
-            top_down[steps], bottom_up[steps] = terms
+        for steps in self._chunks(np.arange(sequences.size)):
+            top_down[steps], bottom_up[steps] = self._at(sequences, steps, history_from=history_from)
         return top_down, bottom_up
 
-    def _chunks(
-        self, sequences: Sequences, history_from: int | None = None
-    ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        for start in range(0, sequences.size, self.chunk):
-            steps = np.arange(start, min(start + self.chunk, sequences.size))
-            with inference(self.shared.device):
-                hypotheses = self.hypotheses(sequences, steps)
-                top_down = self._top_down(hypotheses, hypotheses.judged[hypotheses.kinds], history_from)
-            window_of = hypotheses.window_of
-            yield steps, top_down[window_of], hypotheses.surprise[hypotheses.kinds[window_of]]
+    def sums(self, sequences: Sequences) -> tuple[np.ndarray, np.ndarray]:
+        """The two terms of each sequence, `[sequences, contexts]`, with nothing pruned."""
+        top_down, bottom_up = np.zeros((2, len(sequences), self.count))
+        for steps in self._chunks(np.arange(sequences.size)):
+            for totals, term in zip((top_down, bottom_up), self._at(sequences, steps), strict=True):
+                add_by_row(totals, sequences.rows[steps], term)
+        return top_down, bottom_up
 
-    def _top_down(self, hypotheses: Hypotheses, wanted: np.ndarray, history_from: int | None) -> np.ndarray:
-        """The top-down term of `[windows, contexts]` where `wanted`, and 0 elsewhere."""
-        top_down = np.zeros(wanted.shape, np.float32)
-        pairs = np.flatnonzero(wanted)
-        for start in range(0, len(pairs), _CENTER_BATCH):
-            windows, contexts = np.divmod(pairs[start : start + _CENTER_BATCH], self.count)
-            kinds = hypotheses.windows[windows]
-            states = hypotheses.state_of[kinds, contexts[:, None]]
-            if history_from is not None:
-                states[:, :-1] = hypotheses.state_of[kinds[:, :-1], history_from]
-            top_down[windows, contexts] = self.shared.top_down(take(hypotheses.states, states)).cpu().numpy()
+    def bottom_up(self, sequences: Sequences) -> tuple[np.ndarray, np.ndarray]:
+        """Each sequence's bottom-up term, and how many of its steps Center would judge."""
+        index, (surprise, judged) = self.hypothesiser.index, np.zeros((2, len(sequences), self.count))
+        for steps in self._chunks(np.arange(sequences.size)):
+            keys, kinds = distinct(sequences.values[steps])
+            entries = index.entries(keys)
+            add_by_row(surprise, sequences.rows[steps], index.surprise(keys, entries), kinds)
+            add_by_row(judged, sequences.rows[steps], index.judged(entries), kinds)
+        return surprise, judged
+
+    def add_top_down(self, totals: np.ndarray, sequences: Sequences, steps: np.ndarray, alive: np.ndarray) -> None:
+        """Add the top-down term of `steps` to `totals` where `alive`; both are `[sequences, contexts]`."""
+        for chunk in self._chunks(steps):
+            rows = sequences.rows[chunk]
+            places, contexts = np.nonzero(alive[rows])
+            with inference(self.shared.device):
+                hypotheses = self.hypothesiser(sequences, chunk)
+                windows = hypotheses.window_of[places]
+                wanted = np.zeros((len(hypotheses.windows), self.count), bool)
+                wanted[windows, contexts] = True
+                top_down = self._top_down(hypotheses, wanted)[windows, contexts]
+            np.add.at(totals.reshape(-1), rows[places] * self.count + contexts, top_down.astype(np.float64))
+
+    def latest(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The two terms of the last of some keys, `[contexts]`, with the least overhead."""
+        hypothesiser, index = self.hypothesiser, self.hypothesiser.index
+        if hypothesiser.table is None:
+            top_down, bottom_up = self._at(Sequences(keys, np.array([len(keys)])), np.array([len(keys) - 1]))
+            return top_down[0], bottom_up[0]
+        entries, places = index.entries(keys), np.array([*self.shared.center.reach, 0]) + len(keys) - 1
+        windows = (hypothesiser.row_of_entry[entries[places.clip(min=0)].T] + 1) * (places >= 0)
+        with inference(self.shared.device):
+            top_down = self.shared.top_down(take(hypothesiser.table, windows))
+        return top_down * index.judged(entries[-1]), index.surprise(keys[-1:], entries[-1:])[0]
+
+    def _at(
+        self, sequences: Sequences, steps: np.ndarray, history_from: int | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The two terms of a few steps."""
+        with inference(self.shared.device):
+            hypotheses = self.hypothesiser(sequences, steps)
+            top_down = self._top_down(hypotheses, True, history_from)
+        return top_down[hypotheses.window_of], hypotheses.surprise[hypotheses.kinds[hypotheses.window_of]]
+
+    def _judge(self, states: Tensor, windows: np.ndarray) -> np.ndarray:
+        """The top-down term of windows of rows of `states`."""
+        top_down = np.empty(len(windows), np.float32)
+        for start in range(0, len(windows), _CENTER_BATCH):
+            batch = slice(start, start + _CENTER_BATCH)
+            top_down[batch] = self.shared.top_down(take(states, windows[batch]))
         return top_down
 
+    def _chunks(self, steps: np.ndarray) -> Iterator[np.ndarray]:
+        return (steps[start : start + self.chunk] for start in range(0, len(steps), self.chunk))
 
-def add_by_row(totals: np.ndarray, sorted_rows: np.ndarray, values: np.ndarray) -> None:
-    """Add each of `values` to its row of `totals`."""
-    starts = np.flatnonzero(np.diff(sorted_rows, prepend=-1))
-    totals[sorted_rows[starts]] += np.add.reduceat(values, starts, dtype=np.float64)
+    def _top_down(
+        self, hypotheses: Hypotheses, wanted: np.ndarray | bool, history_from: int | None = None
+    ) -> np.ndarray:
+        """The top-down term of `[windows, contexts]` where `wanted`, and 0 elsewhere."""
+        top_down = np.zeros((len(hypotheses.windows), self.count), np.float32)
+        windows, contexts = np.nonzero(wanted & hypotheses.judged[hypotheses.kinds])
+        kinds = hypotheses.windows[windows]
+        states = hypotheses.state_of[kinds, contexts[:, None]]
+        repeats: np.ndarray | slice = slice(None)
+        if history_from is not None:
+            states[:, :-1] = hypotheses.state_of[kinds[:, :-1], history_from]
+        if self.hypothesiser.table is not None and len(states) > _CENTER_BATCH:
+            states, repeats = distinct_rows(states)  # contexts of one domain give the same states
+        top_down[windows, contexts] = self._judge(hypotheses.states, states)[repeats]
+        return top_down

@@ -32,10 +32,14 @@ class TokenIndex:
 
     def entries(self, keys: np.ndarray) -> np.ndarray:
         """The entry of each key under each context, `[keys, contexts]`."""
-        seen = self.seen.select(find(self.vocabulary, keys))
-        entries = np.tile(self.unseen, (len(keys), 1))
-        entries[seen.rows, self.owners[seen.values]] = seen.values
+        tokens, entries = find(self.vocabulary, keys), self.unseen[None].repeat(len(keys), axis=0)
+        seen = self.seen.values[self.seen.steps_of(tokens)]
+        entries[np.arange(len(keys)).repeat(self.seen.lengths[tokens]), self.owners[seen]] = seen
         return entries
+
+    def judged(self, entries: np.ndarray) -> np.ndarray:
+        """Where Center has a say. An unseen token's state is a guess: enough to go on from, but no evidence."""
+        return (entries != self.unseen) | (not self.shared.parts.calibrated)
 
     def surprise(self, keys: np.ndarray, entries: np.ndarray) -> np.ndarray:
         """`-log p(key)` under each context: its own counts, mixed with pretraining's."""

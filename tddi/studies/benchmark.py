@@ -16,12 +16,13 @@ class Benchmark:
     """Cloze examples whose label is the unmapped id; `train` and `test` have an entry per domain.
 
     Pretraining sees unmapped ids, which is none of the domains. It, each entry of `train`, and `test`
-    have no recipe in common.
+    have no recipe in common. `unseen` is test sentences in one more domain.
     """
 
     pretraining: Examples
     train: list[Examples]
     test: list[Examples]
+    unseen: Sequences
 
     @property
     def names(self) -> list[str]:
@@ -35,16 +36,20 @@ def make_benchmark(corpus: Corpus, settings: ExperimentSettings) -> Benchmark:
     if not len(test):
         raise ValueError(f"{corpus.name}: no test sentence has {settings.shortest} tokens; lower --shortest")
     counts = np.bincount(pretraining.values, minlength=RECIPE_BUCKETS)
-    benchmark = Benchmark(Examples(pretraining, pretraining.values), [], [])
+    trains, tests = [], []
     for share in shares:
         ids = permutation(settings.shift, counts, mapping)
-        tested = test.select(sampling.permutation(len(test))[: settings.test_sentences])
+        tests.append(_cloze(test.select(sampling.permutation(len(test))[: settings.test_sentences]), ids))
         if settings.context_tokens is not None:
             share = share.select(sampling.permutation(len(share)))
             share = share.span(0, min(settings.context_tokens, share.size))
-        for part, sentences in ((benchmark.train, share), (benchmark.test, tested)):
-            part.append(Examples(sentences.holding(ids[sentences.values]), sentences.values))
-    return benchmark
+        trains.append(_cloze(share, ids))
+    unseen = tests[0].inputs.holding(permutation(settings.shift, counts, mapping)[tests[0].labels])
+    return Benchmark(Examples(pretraining, pretraining.values), trains, tests, unseen)
+
+
+def _cloze(sentences: Sequences, ids: np.ndarray) -> Examples:
+    return Examples(sentences.holding(ids[sentences.values]), sentences.values)
 
 
 def _split(corpus: Corpus, settings: ExperimentSettings, rng: np.random.Generator) -> list[Sequences]:

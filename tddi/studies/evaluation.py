@@ -2,48 +2,51 @@
 
 import hashlib
 from collections import defaultdict
+from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from tddi.baselines.counting import CountingRouter, SharedTrigramRouter, TrigramRouter, UnigramRouter
-from tddi.data.sequences import Examples
+from tddi.data.sequences import Examples, Sequences
 from tddi.data.tokenizer import RECIPE_BUCKETS
 from tddi.model import TDDI
 from tddi.studies.benchmark import Benchmark
-from tddi.studies.metrics import choices_by_tokens_seen
+from tddi.studies.metrics import auroc, calibration_error, choices_by_tokens_seen
 
 # Sentences of each domain, for the figures that are taken per token and so need fewer.
 _PER_TOKEN_SENTENCES = 1000
 _STAGE_SENTENCES = 100
+_HARD_TOKENS = 2
 
 
-def counting_routers(benchmark: Benchmark) -> dict[str, CountingRouter]:
-    """The baselines, trained on what TDDI was."""
-    targets = benchmark.pretraining.inputs.holding(benchmark.pretraining.labels)
+def counting_routers(benchmark: Benchmark, contexts: Iterable[Examples]) -> dict[str, CountingRouter]:
+    """The baselines, with a context for each of TDDI's, on the same data."""
     routers: dict[str, CountingRouter] = {
         "unigram": UnigramRouter(RECIPE_BUCKETS),
         "trigram": TrigramRouter(RECIPE_BUCKETS),
-        "shared_trigram": SharedTrigramRouter(RECIPE_BUCKETS, targets),
+        "shared_trigram": SharedTrigramRouter(RECIPE_BUCKETS, benchmark.pretraining.targets),
     }
-    for examples in benchmark.train:
+    for examples in contexts:
         for router in routers.values():
             router.learn(examples)
     return routers
 
 
-def routing_errors(model: TDDI, baselines: dict[str, CountingRouter], benchmark: Benchmark) -> dict[str, Any]:
-    """Each router's blind errors, and TDDI's confusion matrix."""
+def routing_errors(
+    model: TDDI, baselines: dict[str, CountingRouter], benchmark: Benchmark, owners: np.ndarray
+) -> dict[str, Any]:
+    """Each router's blind errors, and TDDI's confusion matrix. `owners` is the domain of each context."""
     wrong, wrong_steps, confusion = defaultdict(list), defaultdict(list), []
     for domain, test in enumerate(benchmark.test):
         top_down, bottom_up = model.terms(test.inputs)
         costs = {"tddi": top_down + bottom_up, "top_down": top_down}
         costs |= {name: router.surprise(test.inputs) for name, router in baselines.items()}
         for name, cost in costs.items():
-            choices = choices_by_tokens_seen(cost, test.inputs)
+            choices = owners[choices_by_tokens_seen(cost, test.inputs)]
             wrong[name].append(choices != domain)
-            wrong_steps[name].append(cost.argmin(1)[test.inputs.positions > 0] != domain)
+            wrong_steps[name].append(owners[cost.argmin(1)][test.inputs.positions > 0] != domain)
             if name == "tddi":
                 confusion.append(np.bincount(choices[-1], minlength=len(benchmark.test)).tolist())
     routers = {}
@@ -58,20 +61,41 @@ def routing_errors(model: TDDI, baselines: dict[str, CountingRouter], benchmark:
     return {"routers": routers, "confusion": confusion}
 
 
-def per_token_metrics(model: TDDI, benchmark: Benchmark) -> dict[str, float]:
-    """Cloze accuracy routed and with the domain given, and the paper's oracle-step error."""
+def per_token_metrics(model: TDDI, benchmark: Benchmark, membership: np.ndarray) -> dict[str, float]:
+    """Cloze accuracy routed and with the domain's largest context given, and the paper's oracle-step error."""
     outcomes = defaultdict(list)
-    for domain, (name, test) in enumerate(zip(benchmark.names, benchmark.test, strict=True)):
+    for domain, test in enumerate(benchmark.test):
+        name = model.contexts[membership[:, domain].argmax()]
         sample = test.select(slice(_PER_TOKEN_SENTENCES))
-        choices = np.add(*model.terms(sample.inputs, oracle=name)).argmin(1)
+        choices = membership.argmax(1)[np.add(*model.terms(sample.inputs, oracle=name)).argmin(1)]
         outcomes["error_step_oracle"].append(choices[sample.inputs.positions > 0] != domain)
         outcomes["accuracy_routed"].append(_hits(model, sample))
         outcomes["accuracy_oracle"].append(_hits(model, sample, name))
     return {metric: float(np.concatenate(parts).mean()) for metric, parts in outcomes.items()}
 
 
+def trust_metrics(model: TDDI, benchmark: Benchmark, owners: np.ndarray) -> dict[str, float]:
+    """How well "unknown" finds one more domain, and how honest probabilities are where routing is hard."""
+    samples = [test.inputs.select(slice(_PER_TOKEN_SENTENCES)) for test in benchmark.test]
+    known, unseen = (
+        model.route(Sequences.join(samples)),
+        model.route(benchmark.unseen.select(slice(_PER_TOKEN_SENTENCES))),
+    )
+    by_context = model.route(Sequences.join(samples).first(_HARD_TOKENS)).probabilities
+    by_domain = by_context @ np.eye(len(samples))[owners]
+    truth = np.repeat(np.arange(len(samples)), [len(sample) for sample in samples])
+    return {
+        "unknown_auroc": auroc(known.novelty, unseen.novelty),
+        "unknown_found": float(unseen.unknown.mean()),
+        "unknown_false_alarms": float(known.unknown.mean()),
+        "calibration_error_first_2": calibration_error(by_domain.max(1), by_domain.argmax(1) == truth),
+    }
+
+
 def stage_accuracy(model: TDDI, benchmark: Benchmark) -> list[float]:
     """Routed accuracy on every domain, learned yet or not."""
+    if not model.contexts:
+        return [0.0] * len(benchmark.test)
     return [float(_hits(model, test.select(slice(_STAGE_SENTENCES))).mean()) for test in benchmark.test]
 
 

@@ -1,5 +1,7 @@
 """Figures of merit, as pure functions."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from tddi.data.sequences import Sequences
@@ -18,14 +20,31 @@ def choices_by_tokens_seen(costs: np.ndarray, sequences: Sequences) -> np.ndarra
     return np.stack([(running[sequences.starts + n] - before).argmin(1) for n in (*seen, sequences.lengths)])
 
 
-def forgetting(accuracy: np.ndarray) -> float:
+def forgetting(accuracy: np.ndarray, learned_at: Sequence[int] | None = None) -> float:
     """The mean drop from a domain's best accuracy since it was learned to its final one.
 
-    `accuracy[stage, domain]` is measured after learning domain `stage`. The last domain has had no
-    chance to be forgotten and does not count.
+    `accuracy` is `[stages, domains]`, and by default domain `i` is learned at stage `i`. A domain of the last
+    stage has had no chance to be forgotten and does not count.
 
     >>> round(forgetting(np.array([[0.9, 0.1], [0.7, 0.8]])), 3)
     0.2
     """
-    drops = [accuracy[domain:-1, domain].max() - accuracy[-1, domain] for domain in range(len(accuracy) - 1)]
-    return float(np.mean(drops))
+    drops = [
+        accuracy[stage:-1, domain].max() - accuracy[-1, domain]
+        for domain, stage in enumerate(range(len(accuracy)) if learned_at is None else learned_at)
+        if stage < len(accuracy) - 1
+    ]
+    return float(np.mean(drops)) if drops else 0.0
+
+
+def auroc(negatives: np.ndarray, positives: np.ndarray) -> float:
+    """The chance that a positive scores above a negative; a tie counts half."""
+    ordered = np.sort(negatives)
+    below = np.searchsorted(ordered, positives, "left") + np.searchsorted(ordered, positives, "right")
+    return float(below.mean() / 2 / len(negatives))
+
+
+def calibration_error(confidence: np.ndarray, correct: np.ndarray) -> float:
+    """The mean gap between confidence and accuracy, over ten equal ranges of confidence."""
+    ranges = np.minimum(confidence * 10, 9).astype(int)
+    return float(np.abs(np.bincount(ranges, confidence - correct)).sum() / len(confidence))

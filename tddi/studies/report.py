@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
@@ -37,10 +38,14 @@ def experiment_report(results: dict[str, Any]) -> str:
         Section(
             "Accuracy after each stage",
             "Cloze accuracy in percent, routed blind, on the same sample of sentences. "
-            "A column that stays level below the diagonal has not been forgotten.",
+            "A column that stays level once learned has not been forgotten.",
             inline(_stages(np.array(results["accuracy_by_stage"]))),
         ),
     ]
+    if results["timeline"]:
+        text = "A column is a window. Above, the true domains in it, which only the scoring sees; below, the "
+        text += "contexts that took its sentences. A context has the colour of the domain that it holds most of."
+        sections.insert(1, Section("Timeline", text, inline(_timeline(results))))
     details = {key: results[key] for key in ("settings", "data", "timings", "versions", "hardware")}
     return page("TDDI experiment", headline(results), results["data"]["synthetic"], sections, details)
 
@@ -60,8 +65,24 @@ def _error_curves(routers: dict[str, dict[str, Any]]) -> Figure:
     return figure
 
 
+def _timeline(results: dict[str, Any]) -> Figure:
+    figure = Figure(figsize=(9, 5), layout="constrained")
+    owners = np.argmax(list(results["contexts"].values()), axis=1)
+    rows = {"domains": np.arange(len(results["domains"])), "contexts": owners}
+    for axes, (name, domains) in zip(figure.subplots(2, sharex=True), rows.items(), strict=True):
+        counts = np.array(results["timeline"][name]).T
+        pixels = np.repeat(colormaps["tab10"](domains % 10)[:, None], counts.shape[1], axis=1)
+        pixels[..., 3] = np.sqrt(counts / counts.sum(0))
+        extent = 0.5, counts.shape[1] + 0.5, len(counts) + 0.5, 0.5
+        axes.imshow(pixels, aspect="auto", interpolation="none", extent=extent)
+        axes.set_ylabel({"domains": "true domain", "contexts": "context"}[name])
+        axes.yaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.set_xlabel("window")
+    return figure
+
+
 def _stages(accuracy: np.ndarray) -> Figure:
-    return _matrix(accuracy, np.char.mod("%.1f", 100 * accuracy), "tested on domain", "after learning domain")
+    return _matrix(accuracy, np.char.mod("%.1f", 100 * accuracy), "tested on domain", "after stage")
 
 
 def _matrix(shades: np.ndarray, labels: np.ndarray, across: str, down: str) -> Figure:

@@ -14,18 +14,24 @@ ROUTERS = {
 }
 _ERRORS = {"error_sequence": "sentence", "error_first_4": "first 4 tokens", "error_step_blind": "one step"}
 _OTHERS = {
+    "error_sequence": "routing error, sentence",
     "accuracy_routed": "cloze accuracy, routed blind",
     "accuracy_oracle": "cloze accuracy, domain given (oracle)",
     "error_step_oracle": "routing error, oracle step",
     "forgetting": "forgetting, routed blind",
     "contexts_changed": "contexts changed by later learning",
+    "contexts_left": "contexts",
+    "least_purity": "purity of the least pure context",
+    "unknown_found": "an unseen domain called unknown",
+    "unknown_false_alarms": "known domains called unknown",
 }
 
 
 def headline(results: dict[str, Any]) -> str:
     settings, data = results["settings"], results["data"]
+    windows = "" if settings["contexts"] is None else f" in {settings['contexts']} windows"
     return (
-        f"{data['name']}: {settings['domains']} {settings['shift']} domains, {settings['preset']} preset, "
+        f"{data['name']}: {settings['domains']} {settings['shift']} domains{windows}, {settings['preset']} preset, "
         f"width {settings['width']}, seed {settings['seed']}, {data['test_sentences']:,} test sentences"
     )
 
@@ -36,7 +42,11 @@ def tables(results: dict[str, Any]) -> list[Table]:
     errors += [[ROUTERS[name], *(percent(row[key]) for key in _ERRORS)] for name, row in results["routers"].items()]
     published = results["published"]
     others = [["", "TDDI", "published"]]
-    others += [[label, percent(results["metrics"][key]), percent(published.get(key))] for key, label in _OTHERS.items()]
+    for key, label in _OTHERS.items():
+        if (value := results["metrics"].get(key)) is not None:
+            others.append(
+                [label, str(value) if isinstance(value, int) else percent(value), percent(published.get(key))]
+            )
     return [errors, others if published else [row[:2] for row in others]]
 
 

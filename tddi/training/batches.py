@@ -15,13 +15,20 @@ _LEAST_PIECES_TO_HOLD_OUT = 40
 _HELD_OUT_SHARE = 0.1
 
 
-def hold_out(examples: Examples, most_steps: int, rng: np.random.Generator) -> tuple[Examples, Examples]:
-    """A part to train on and a part to check on. Where data is too scarce to share, both are all of it."""
+def hold_out(
+    examples: Examples, most_steps: int, rng: np.random.Generator, longest_run: int = 1
+) -> tuple[Examples, Examples]:
+    """A part to train on and a part to check on. Where data is too scarce to share, both are all of it.
+
+    Neighbouring sequences share a topic, so holding out runs of them is more like meeting new data.
+    """
     pieces = examples.steps.cut(_LONGEST_PIECE)
     if len(pieces) < _LEAST_PIECES_TO_HOLD_OUT:
         whole = examples.at(pieces)
         return whole, whole
-    order = rng.permutation(len(pieces))
+    run = min(longest_run, 1 + len(pieces) // 100)
+    order = (run * rng.permutation(-(-len(pieces) // run))[:, None] + np.arange(run)).ravel()
+    order = order[order < len(pieces)]
     wanted = min(most_steps, _HELD_OUT_SHARE * pieces.size)
     count = 1 + np.searchsorted(np.cumsum(pieces.lengths[order]), wanted)
     return examples.at(pieces.select(order[count:])), examples.at(pieces.select(order[:count]))

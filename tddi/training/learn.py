@@ -1,5 +1,6 @@
 """Train one context under the frozen shared networks."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 
@@ -13,16 +14,21 @@ from tddi.data.sequences import Examples, Sequences
 from tddi.data.tokenizer import stable_hash
 from tddi.nets.context import Context, Head
 from tddi.nets.shared import Shared
+from tddi.routing.answers import best_labels
+from tddi.routing.calibration import calibrate
 from tddi.training.batches import Batches, as_tokens, hold_out, label_shares
 from tddi.training.job import Job, Runtime, seeded
 from tddi.training.least_squares import least_squares, refitted
 from tddi.training.objective import Objective
 
-_HELD_OUT_STEPS = 2048
+_CHECKED_STEPS = 2048
+_CALIBRATION_STEPS, _CALIBRATION_RUN = 16_384, 16
 _LEAST_STEPS, _MOST_EPOCHS = 60, 10
 # In nats a step: less is not worth a head or more training.
 _LEAST_GAIN = 0.005
 _MOST_NEW_LABEL_SHARE = 0.2
+_SMALL_UPDATE, _RARE_LABELS = 0.25, 0.01
+_JITTER = 0.5
 
 
 @dataclass(frozen=True)
@@ -40,22 +46,44 @@ _FROM_SCRATCH = _Plan(batch_size=1024, rate=3, embedding_rate=4, check_every=50,
 
 
 def learn(
-    shared: Shared, name: str, old: Context | None, inputs: Sequences, targets: Targets, runtime: Runtime
+    shared: Shared,
+    name: str,
+    old: Context | None,
+    rivals: Sequence[Context],
+    inputs: Sequences,
+    targets: Targets,
+    runtime: Runtime,
 ) -> Context:
-    """A new context from these data and, without its data, from `old`, which is left as it is."""
+    """A new context from these data and, without its data, from `old`, which is left as it is.
+
+    Its confidence is calibrated against `rivals`.
+    """
+    settings, calibrated = shared.parts.settings, shared.parts.calibrated
     old_labels = [] if old is None else old.labels
     indices, new_labels = targets.among(shared.schema.labels + old_labels)
-    examples = Examples(inputs, indices)
-    seed = shared.parts.settings.seed, stable_hash(name), 0 if old is None else old.counts.total
-    with seeded(runtime.device, *seed) as rng:
-        train, held_out = hold_out(examples, _HELD_OUT_STEPS, rng)
+    with seeded(runtime.device, settings.seed, stable_hash(name), 0 if old is None else old.counts.total) as rng:
+        most_steps, run = (_CALIBRATION_STEPS, _CALIBRATION_RUN) if calibrated else (_CHECKED_STEPS, 1)
+        train, held_out = hold_out(Examples(inputs, indices), most_steps, rng, run)
         context = _start(shared, old, Counts.of(train), old_labels + new_labels).to(runtime.device)
-        _refine(shared, context, f"context/{name}", train, held_out, rng, runtime)
+        # Only gradient steps skip what is known; leaving it out of the counts would bias them.
+        lessons = _mistakes(shared, old, train) if old is not None and settings.skip_known else train
+        if len(lessons):
+            checked = held_out if held_out is train else held_out.select(held_out.inputs.starts < _CHECKED_STEPS)
+            _refine(shared, context, f"context/{name}", lessons, checked, rng, runtime)
+        if context.head is not None and not context.labels and not context.head.bias.any():
+            context.head = None
         if held_out is not train:
+            if calibrated:
+                calibrate(shared, context.eval(), rivals, held_out.inputs)
             _absorb(shared, context, Counts.of(held_out))
-    background = shared.background_shares(context.counts.vocabulary)
-    context.background_weight = context.counts.background_weight(background, shared.schema.possible_tokens)
     return context.requires_grad_(False).eval()
+
+
+def _mistakes(shared: Shared, context: Context, examples: Examples) -> Examples:
+    """The sequences of which a context gets some label wrong."""
+    guesses, inputs = best_labels(shared, context, examples.inputs), examples.inputs
+    per_step = guesses[inputs.rows] if shared.schema.per_sequence else guesses
+    return examples.select(inputs.sums(per_step != examples.labels) > 0)
 
 
 def _start(shared: Shared, old: Context | None, counts: Counts, labels: list[Label]) -> Context:
@@ -63,15 +91,23 @@ def _start(shared: Shared, old: Context | None, counts: Counts, labels: list[Lab
     if old is not None:
         context = Context(old.counts, old.embedding.detach().clone(), deepcopy(old.processor), head)
         context.steps_trained = old.steps_trained
+        context.held_out_scores, context.temperature_losses = old.held_out_scores, old.temperature_losses
         _absorb(shared, context, counts)
         if head is not None and old.head is not None:
             for new, learned in zip(head.parameters(), old.head.parameters(), strict=True):
                 new.data[: len(learned)] = learned
         return context
     if shared.parts.calibrated:
-        return Context(counts, least_squares(counts, shared.prototypes), deepcopy(shared.processor), head)
+        context = Context(counts, least_squares(counts, shared.prototypes), deepcopy(shared.processor), head)
+        _weigh_background(shared, context)
+        return context
     embedding = torch.randn(len(counts.vocabulary) + 1, shared.parts.embedding_size)
     return Context(counts, embedding, shared.new_processor(), head)
+
+
+def _weigh_background(shared: Shared, context: Context) -> None:
+    background = shared.background_shares(context.counts.vocabulary)
+    context.background_weight = context.counts.background_weight(background, shared.schema.possible_tokens)
 
 
 def _absorb(shared: Shared, context: Context, counts: Counts) -> None:
@@ -81,6 +117,7 @@ def _absorb(shared: Shared, context: Context, counts: Counts) -> None:
     prototypes = shared.prototypes if shared.parts.calibrated else shared.prototypes[:0]
     context.embedding = nn.Parameter(refitted(context, counts, prototypes))
     context.counts = counts
+    _weigh_background(shared, context)
 
 
 def _refine(
@@ -92,20 +129,25 @@ def _refine(
     rng: np.random.Generator,
     runtime: Runtime,
 ) -> None:
-    """Take gradient steps while the held-out part improves, and drop a head that gained nothing."""
+    """Take gradient steps while the held-out part improves."""
     training, calibrated = shared.parts.settings.training, shared.parts.calibrated
-    familiar = np.mean(train.labels >= len(shared.schema.labels)) < _MOST_NEW_LABEL_SHARE
+    new_share = np.mean(train.labels >= len(shared.schema.labels))
+    familiar = new_share < _MOST_NEW_LABEL_SHARE
     if not calibrated:
         plan, parameters = _FROM_SCRATCH, [context.embedding, *context.processor.parameters()]
         parameters += [] if context.head is None else [context.head.rows]
     elif familiar and shared.schema.labels_fix_states and context.head is not None:
         plan, parameters = _HEAD_ONLY, list(context.head.parameters())
+        if context.steps_trained and train.size < _SMALL_UPDATE * context.counts.total and new_share < _RARE_LABELS:
+            return  # the closed form has taken the update in, and the head has seen more than this
     else:
         plan, parameters = _FROM_LEAST_SQUARES, list(context.parameters())
     # A sampled softmax never lowers the labels that are absent, and new labels must outbid them.
     shares = label_shares(train, 0, shared.schema.per_sequence) if familiar else None
     if not familiar and context.head is not None and not context.steps_trained:
         context.head.favour(label_shares(train, len(context.head.bias), shared.schema.per_sequence), shared.output)
+        # Tokens without a prototype all start alike, and no gradient would tell them apart.
+        context.embedding.data[:-1] += _JITTER * torch.randn_like(context.embedding[:-1])
     size = min(training.batch_size, plan.batch_size)
     steps = min(training.learn_steps, max(_LEAST_STEPS, _MOST_EPOCHS * train.size // size))
     rare = context.counts.tokens if calibrated else None
@@ -124,5 +166,3 @@ def _refine(
         least_gain=_LEAST_GAIN,
         first_step=context.steps_trained,
     ).run(runtime)
-    if context.head is not None and not context.labels and not context.head.bias.any():
-        context.head = None

@@ -101,5 +101,5 @@ def _summarise(shared: Shared, context: Context, tokens: Sequences) -> None:
     if shared.parts.remembers:
         shared.memory = memory = Memory(shared.parts.settings.width).to(shared.device)
         chunks = np.array_split(np.arange(tokens.size), 1 + tokens.size // _CHUNK)
-        codes = torch.cat([memory.codes(context(tokens, steps)) for steps in chunks])
-        memory.fit(tokens.holding(codes.cpu().numpy()))
+        codes = np.concatenate([memory.codes(context(tokens, steps)) for steps in chunks])
+        memory.fit(tokens.holding(codes))

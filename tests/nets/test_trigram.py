@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from tddi.nets.memory import Memory
+from tddi.nets.table import Table
 from tddi.nets.trigram import Trigram
 
 
@@ -27,7 +28,7 @@ def textbook(counts, gram, uniform):
 def test_probabilities_match_the_definition_and_sum_to_one(history):
     grams = np.random.default_rng(0).zipf(1.6, size=(500, 3)).clip(max=15)
     queries = [(*history, symbol) for symbol in range(1, 21)]
-    probabilities = Trigram().fit(grams)(torch.tensor(queries), 1 / 20)
+    probabilities = Trigram().fit(grams).probability(np.array(queries), 1 / 20)
     counts = Counter(map(tuple, grams.tolist()))
     np.testing.assert_allclose(probabilities, [textbook(counts, query, 1 / 20) for query in queries], rtol=1e-5)
     assert probabilities.sum() == pytest.approx(1)
@@ -37,5 +38,16 @@ def test_probabilities_match_the_definition_and_sum_to_one(history):
 def test_the_table_sees_one_bit_a_dimension(width, codes):
     states = torch.randn(500, width, generator=torch.Generator().manual_seed(0))
     memory = Memory(width)
-    assert len(memory.codes(states).unique()) == codes
-    assert torch.equal(memory.codes(states), memory.codes(states * states.abs()))
+    assert len(set(memory.codes(states))) == codes
+    assert np.array_equal(memory.codes(states), memory.codes(states * states.abs()))
+
+
+@pytest.mark.parametrize(("size", "queries"), [(1, 5), (1, 1000), (3000, 5), (3000, 5000)])
+def test_a_table_is_a_dictionary(size, queries):
+    rng = np.random.default_rng(0)
+    pool = np.append(np.arange(-500, 2500), rng.integers(-(2**63), 2**63, size=3000))
+    keys, wanted = rng.permutation(pool)[:size], rng.choice(pool, queries)
+    table = Table()
+    table.fill(keys, np.arange(size))
+    expected = {key: place for place, key in enumerate(keys)}
+    assert table.get(wanted, -1).tolist() == [expected.get(key, -1) for key in wanted]

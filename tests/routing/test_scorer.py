@@ -22,17 +22,17 @@ def test_top_down_matches_a_plain_loop(each_preset, oracle):
             windows = [[*history[oracle or name], own[row][step]] for name, own in states.items()]
             abstains = sequence[step] >= 40 and each_preset.settings.preset == "default"
             expected.append(shared.top_down(torch.tensor(np.array(windows))) * (not abstains))
-    np.testing.assert_allclose(each_preset.terms(inputs, oracle=oracle)[0], torch.stack(expected), atol=1e-4)
+    np.testing.assert_allclose(each_preset.terms(inputs, oracle=oracle)[0], expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_order_company_and_chunking_never_change_a_result(each_preset, seed, monkeypatch):
     inputs = ragged(seed)
-    whole, predicted = each_preset.route(inputs).discrepancy, each_preset.predict(inputs)
-    alone = [each_preset.route([sequence]).discrepancy[0] for sequence in inputs]
+    whole, predicted = each_preset.route(inputs, exact=True).discrepancy, each_preset.predict(inputs)
+    alone = [each_preset.route([sequence], exact=True).discrepancy[0] for sequence in inputs]
     np.testing.assert_allclose(alone, whole, atol=1e-3)
     monkeypatch.setattr(each_preset._snapshot.scorer, "chunk", 7)
     monkeypatch.setattr(scorer, "_CENTER_BATCH", 5)
     monkeypatch.setattr(answers, "_STEPS_AT_ONCE", 2)
-    np.testing.assert_allclose(each_preset.route(inputs[::-1]).discrepancy[::-1], whole, atol=1e-3)
+    np.testing.assert_allclose(each_preset.route(inputs[::-1], exact=True).discrepancy[::-1], whole, atol=1e-3)
     assert each_preset.predict(inputs[::-1])[::-1] == predicted

@@ -9,7 +9,7 @@ import tddi
 from tddi.data.corpus import Corpus
 from tddi.data.sequences import Sequences
 from tddi.studies.benchmark import make_benchmark
-from tddi.studies.metrics import choices_by_tokens_seen, forgetting
+from tddi.studies.metrics import auroc, calibration_error, choices_by_tokens_seen, forgetting
 from tddi.studies.published import comparable
 from tddi.studies.report import experiment_report
 from tddi.studies.settings import ExperimentSettings
@@ -44,6 +44,25 @@ def test_it_writes_a_model_curves_and_a_self_contained_report(run):
     assert report.count("<svg") == 3
     assert "The corpus is synthetic" in report
     assert not re.search(r'(src|href)="(?!#|data:)', report)
+
+
+def test_a_stream_without_names_ends_in_a_context_a_domain(quick, tmp_path):
+    results = tddi.experiment(out=tmp_path, training=quick, contexts=18, **SMALL)
+    metrics, timeline = results["metrics"], results["timeline"]
+    assert metrics["contexts_left"] == 3
+    assert metrics["least_purity"] > 0.99
+    assert metrics["error_sequence"] < 0.02
+    assert metrics["unknown_auroc"] > 0.95
+    assert len(timeline["domains"]) == 18
+    assert 4 <= np.sum(np.count_nonzero(timeline["domains"], axis=1) > 1) <= 5
+    assert np.array_equal(np.sum(timeline["domains"], axis=1), np.sum(timeline["contexts"], axis=1))
+    assert "Timeline" in (tmp_path / "report.html").read_text()
+
+
+def test_auroc_and_calibration_error_on_worked_examples():
+    assert auroc(np.array([1, 2, 3, 4]), np.array([3, 5])) == (2.5 + 4) / 8
+    confidence, correct = np.array([0.95, 0.95, 0.6, 0.6]), np.array([1, 1, 1, 0])
+    assert calibration_error(confidence, correct) == pytest.approx((0.05 + 0.1) / 2)
 
 
 def test_the_same_seed_gives_the_same_result(run, quick):

@@ -1,0 +1,87 @@
+"""Whether two bodies of data are one domain, judged from counts of *events*: tokens with their labels.
+
+A context keeps those counts, so none of its data is needed.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tddi.contexts.observations import Observations
+from tddi.data.arrays import MIXER, distinct, find, one_of_each
+from tddi.data.inputs import Label
+from tddi.data.sequences import Sequences
+from tddi.data.tokenizer import stable_hash
+from tddi.nets.context import Context
+from tddi.nets.shared import Schema
+
+_LEAST_LABEL_CHANGES = 0.2
+_DISCOUNT = 0.6
+_UNSEEN_SHARE = 1e-6
+# An event is foreign to a body in which it is this many times rarer.
+_FOREIGN_RATIO = 50
+_TOPIC_NOISE = 3
+_BLOCKS = 12
+
+
+class Events:
+    """A window's steps as numbered kinds of events; `tokens` numbers the token of each kind."""
+
+    def __init__(self, window: Observations, schema: Schema) -> None:
+        self.places = {label: place for place, label in enumerate(schema.labels)}
+        labels = window.targets.indices
+        changes = (labels[1:] != labels[:-1])[window.inputs.positions[1:] > 0]
+        # Labels that stay put along a sequence are its class, and classes are not domains.
+        self.uses_labels = changes.sum() > _LEAST_LABEL_CHANGES * len(changes)
+        self.keys, kinds = distinct(self._keys(window.inputs.values, self._label_keys(window.targets.names)[labels]))
+        self.sequences = window.inputs.holding(kinds)
+        self.tokens = one_of_each(distinct(window.inputs.values)[1], kinds)
+
+    def counts_in(self, context: Context) -> np.ndarray:
+        """How often a context has seen each kind and, last, anything else."""
+        token, label, count = context.counts.pairs.T
+        labels = np.append(np.arange(len(self.places)), self._label_keys(context.labels))[label]
+        kinds = find(self.keys, self._keys(context.counts.vocabulary[token], labels))
+        return np.bincount(kinds, count, len(self.keys) + 1).astype(np.int64)
+
+    def counts(self, sequences: Sequences) -> np.ndarray:
+        return np.bincount(sequences.values, minlength=len(self.keys) + 1)
+
+    def _keys(self, tokens: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        return tokens * MIXER + labels if self.uses_labels else tokens
+
+    def _label_keys(self, labels: Sequence[Label]) -> np.ndarray:
+        return np.array([self.places[n] if n in self.places else stable_hash(repr(n)) for n in labels], np.int64)
+
+
+def nats(counts: np.ndarray, total: float | np.ndarray) -> np.ndarray:
+    """The surprise at events that were seen `counts` times out of `total`."""
+    return -np.log(np.maximum(counts - _DISCOUNT, 0) / np.maximum(total, 1) + _UNSEEN_SHARE)
+
+
+def familiar(counts: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """For each kind, whether `reference` has it about as often as `counts` does, or more."""
+    return reference / reference.sum() > np.maximum(counts - 1, 0) / counts.sum() / _FOREIGN_RATIO
+
+
+def coverage(counts: np.ndarray) -> float:
+    """The chance that the next event of the same domain has been seen already (Good-Turing)."""
+    return float(1 - np.sum(counts == 1) / counts.sum())
+
+
+def excess(events: Events, piece: Sequences, reference: np.ndarray) -> float:
+    """A low estimate of how many more nats a step `piece` costs under `reference` than under its own counts.
+
+    Each half of the piece is scored by the other. The side with more data is cut to the other's size,
+    so that size does not pass for a difference.
+    """
+    middle = piece.size // 2
+    size = min(middle, reference.sum())
+    theirs = nats(np.random.default_rng(0).binomial(reference, size / reference.sum()), size)
+    differences = []
+    for scored, fitted in (((0, middle), (piece.size - size, piece.size)), ((middle, piece.size), (0, size))):
+        own = nats(events.counts(piece.span(*fitted)), size)
+        differences.append((theirs - own)[piece.values[slice(*scored)]])
+    # Neighbouring steps share a topic, so the error is taken between blocks; few steps hold few topics.
+    blocks = [block.mean() for block in np.array_split(np.concatenate(differences), min(_BLOCKS, piece.size))]
+    return float(np.mean(blocks) - 2 * np.std(blocks, ddof=1) / len(blocks) ** 0.5 - _TOPIC_NOISE / size**0.5)

@@ -1,0 +1,45 @@
+"""Sequences with their targets, on their way to a context."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tddi.data.inputs import Label, Targets
+from tddi.data.sequences import Sequences
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """`arrivals` holds each sequence's number in the stream, from 0."""
+
+    inputs: Sequences
+    targets: Targets
+    arrivals: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    @property
+    def size(self) -> int:
+        return self.inputs.size
+
+    def select(self, rows: np.ndarray | slice) -> Observations:
+        """Some of the sequences, with only their own labels, numbered in order of appearance."""
+        inputs, steps = self.inputs.select(rows), self.inputs.steps_of(rows)
+        used, first, kinds = np.unique(self.targets.indices[steps], return_index=True, return_inverse=True)
+        order = np.argsort(first)
+        names = [self.targets.names[label] for label in used[order]]
+        return Observations(
+            inputs, Targets(names, np.argsort(order)[kinds], self.targets.per_sequence), self.arrivals[rows]
+        )
+
+    @staticmethod
+    def join(parts: Sequence[Observations]) -> Observations:
+        places: dict[Label, int] = {}
+        indices = np.concatenate([part.targets.renumbered(places) for part in parts])
+        targets = Targets(list(places), indices, parts[0].targets.per_sequence)
+        arrivals = np.concatenate([part.arrivals for part in parts])
+        return Observations(Sequences.join([part.inputs for part in parts]), targets, arrivals)

@@ -1,0 +1,119 @@
+"""Split a window into pieces of one domain each."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tddi.contexts.evidence import Events, coverage, excess, familiar, nats
+from tddi.data.arrays import distinct
+from tddi.data.sequences import Sequences
+
+MOST_EXCESS = 0.1
+# Two sides are foreign if they share this few events, or this few of the events of their shared tokens.
+_LEAST_OVERLAP, _LEAST_AGREEMENT = 0.25, 0.65
+# Fewer steps show too little of a domain to be held against another body of data.
+LEAST_STEPS = 200
+_LEAST_STEPS_BESIDE_A_CUT, _LEAST_FOREIGN_STEPS = 1000, 8
+_REGROUPINGS, _POWER_ITERATIONS, _EDGE = 12, 30, 3
+
+
+def split(events: Events, rows: np.ndarray) -> list[np.ndarray]:
+    """Groups of `rows`, in order of their first."""
+    pieces, unsplit = [], [rows]
+    while unsplit:
+        rows = unsplit.pop()
+        side = _Piece(events, events.sequences.select(rows)).boundary()
+        if side is None:
+            pieces.append(rows)
+        else:
+            unsplit += [rows[side], rows[~side]]
+    return sorted(pieces, key=min)
+
+
+class _Piece:
+    """A *side* is a mask over the piece's sequences."""
+
+    def __init__(self, events: Events, sequences: Sequences) -> None:
+        self.events, self.sequences, self.counts = events, sequences, events.counts(sequences)
+        same = distinct(sequences.rows * len(self.counts) + sequences.values)[1]
+        self.in_own_sequence = np.bincount(same)[same]
+
+    def boundary(self) -> np.ndarray | None:
+        """A side that is another domain than the rest, if there is one."""
+        if self.sequences.size < LEAST_STEPS or len(self.sequences) < 2:
+            return None
+        for seed in self._seeds():
+            side = self._regrouped(seed)
+            if self._is_foreign(side):
+                return side
+        return self._cut()
+
+    def _seeds(self) -> Iterator[np.ndarray]:
+        yield self._principal_side()
+        yield self._dissenting_side()
+        order = np.arange(len(self.sequences))
+        yield order < _EDGE
+        yield order[::-1] < _EDGE
+
+    def _dissenting_side(self) -> np.ndarray:
+        """The sequences with the commonest event that gives a token another label than its usual one."""
+        counts, usual = self.counts[:-1], np.zeros(len(self.counts), np.int64)
+        np.maximum.at(usual, self.events.tokens, counts)
+        dissent = np.argmax(counts * (counts < usual[self.events.tokens]))
+        return self.sequences.sums(self.sequences.values == dissent) > 0
+
+    def _principal_side(self) -> np.ndarray:
+        """The sign of the slowest mode of a random walk between sequences and their events."""
+        kinds, rows, lengths = self.sequences.values, self.sequences.rows, self.sequences.lengths
+        # Left to stay in its own sequence, the walk would single out sequences of rare words.
+        others = np.maximum(self.counts[kinds] - self.in_own_sequence, 1)
+        mode = np.random.default_rng(0).normal(size=len(lengths))
+        for _ in range(_POWER_ITERATIONS):
+            at_steps = mode[rows]
+            elsewhere = np.bincount(kinds, at_steps)[kinds] - self.in_own_sequence * at_steps
+            mode = self.sequences.sums(elsewhere / others) / lengths
+            mode -= np.average(mode, weights=lengths)
+        return mode > 0
+
+    def _preference(self, side: np.ndarray) -> np.ndarray:
+        """How many nats each sequence saves on `side`, with itself left out of the counts."""
+        kinds, costs = self.sequences.values, []
+        own_length = self.sequences.lengths[self.sequences.rows]
+        for member in (~side[self.sequences.rows], side[self.sequences.rows]):
+            counts = np.bincount(kinds, member)[kinds] - member * self.in_own_sequence
+            costs.append(nats(counts, member.sum() - member * own_length))
+        return self.sequences.sums(costs[0] - costs[1])
+
+    def _regrouped(self, side: np.ndarray) -> np.ndarray:
+        """Move each sequence to the side that explains it, and in doubt to that of its neighbours."""
+        for _ in range(_REGROUPINGS):
+            preference = self._preference(side)
+            signs = np.sign(preference)
+            switches = (np.sum(signs[1:] != signs[:-1]) + 0.5) / len(signs)
+            moved = preference + np.log(1 / switches - 1) * np.convolve(signs, [1, 0, 1])[1:-1] > 0
+            if (moved == side).all():
+                break
+            side = moved
+        return side
+
+    def _is_foreign(self, side: np.ndarray) -> bool:
+        """Whether the sides share few events. Kinds of sentences of one domain share far more."""
+        counts = np.bincount(self.sequences.values[side[self.sequences.rows]], minlength=len(self.counts))
+        smaller, larger = sorted((counts, self.counts - counts), key=np.sum)
+        if smaller.sum() < _LEAST_FOREIGN_STEPS:
+            return False
+        by_token = [np.bincount(self.events.tokens, part[:-1]) for part in (smaller, larger)]
+        events, tokens = (np.average(familiar(*pair), weights=pair[0]) for pair in ((smaller, larger), by_token))
+        return events < max(_LEAST_OVERLAP * coverage(larger), _LEAST_AGREEMENT * tokens)
+
+    def _cut(self) -> np.ndarray | None:
+        """The start of the piece, if it gives way to a close domain at some moment."""
+        ends, size = self.sequences.ends, self.sequences.size
+        side = ends <= size / 2
+        for _ in range(3):
+            last = np.argmax(np.cumsum(self._preference(side)))
+            side = np.arange(len(ends)) <= last
+        if min(ends[last], size - ends[last]) < _LEAST_STEPS_BESIDE_A_CUT:
+            return None
+        smaller, larger = sorted(map(self.sequences.select, (side, ~side)), key=lambda part: part.size)
+        return side if excess(self.events, smaller, self.events.counts(larger)) > MOST_EXCESS else None

@@ -1,0 +1,106 @@
+"""What held-out data says of a context's scores: when they are too poor, and how sure they may be."""
+
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from tddi.data.sequences import Sequences
+from tddi.nets.context import Context
+from tddi.nets.shared import Shared
+from tddi.routing.scorer import Scorer
+
+_BOTTOM_UP_WEIGHT = 0.5
+_MOST_SEQUENCES, _LEAST_SEQUENCES = 1500, 4
+# A short sum has a heavier tail than its variance says, so it is judged as if this much longer.
+_EXTRA_STEPS = 4
+_TEMPERATURES = 2 ** (np.arange(13) / 4)
+_TEMPERATURE_STEPS, _MOST_LOSSES = 2048, 0.5
+# In nats: it takes several confident mistakes to raise the temperature.
+_TEMPERATURE_PRIOR = 4 * np.log(_TEMPERATURES)
+
+
+def strangeness(top_down: np.ndarray, bottom_up: np.ndarray) -> np.ndarray:
+    """The score behind "unknown". Rare words are common in any domain, so the bottom-up term counts half."""
+    return top_down + _BOTTOM_UP_WEIGHT * bottom_up
+
+
+def calibrate(shared: Shared, context: Context, rivals: Sequence[Context], held_out: Sequences) -> None:
+    """Record how a context that is not in a model yet scores data of its own that it has not learned."""
+    top_down, bottom_up = (term[:, 0] for term in Scorer(shared, [context]).terms(held_out))
+    scores = strangeness(top_down, bottom_up)
+    later = np.where(held_out.positions > 0, scores, 0)
+    sums = map(held_out.sums, (later, later**2, top_down))
+    rows = np.stack([held_out.lengths, scores[held_out.starts], *sums], axis=1)
+    # Older rows describe a context that knew less.
+    context.held_out_scores = np.concatenate([context.held_out_scores, rows])[-_MOST_SEQUENCES:]
+    if rivals:
+        sample = held_out.select(held_out.starts < _TEMPERATURE_STEPS)
+        discrepancy = np.add(*Scorer(shared, [context, *rivals]).sums(sample))
+        # A rival that wins most of the time is the same domain, and losing to it is no overconfidence.
+        discrepancy = discrepancy[:, np.mean(discrepancy < discrepancy[:, :1], axis=0) < _MOST_LOSSES]
+        log_odds = (discrepancy[:, :1] - discrepancy) / _TEMPERATURES[:, None, None]
+        context.temperature_losses = np.logaddexp.reduce(log_odds, axis=2).sum(1)
+
+
+class Calibration:
+    """The calibration of a model's contexts, side by side."""
+
+    def __init__(self, contexts: Sequence[Context], false_alarm_rate: float) -> None:
+        norms = [astuple(_Norm.fit(context.held_out_scores, false_alarm_rate)) for context in contexts]
+        self._norms = np.array(norms).T
+        self.usual_top_down = _Norm(*self._norms).usual_top_down
+        losses = [context.temperature_losses for context in contexts if len(context.temperature_losses)]
+        self.temperature = float(_TEMPERATURES[np.argmin(sum(losses, _TEMPERATURE_PRIOR))])
+
+    def novelty(self, contexts: Any, scores: Any, lengths: Any, starts: Any = 1) -> np.ndarray:
+        """Standard deviations by which each summed `strangeness` is past its context's limit.
+
+        `starts` is how many of the summed steps began a sequence.
+        """
+        norm = _Norm(*self._norms[:, contexts])
+        return norm.standardised(scores, lengths, np.minimum(starts, lengths)) - norm.limit
+
+
+@dataclass(frozen=True)
+class _Norm:
+    """The strangeness that is usual in a context, or in several side by side.
+
+    A sum of `n` steps has the variance `n * own_variance + n^2 * shared_variance`: a topic moves all the steps
+    of a sequence at once, so long sequences never average it out. A first step has no history, and its own mean.
+    """
+
+    first_mean: Any = 0.0
+    later_mean: Any = 0.0
+    own_variance: Any = 1.0
+    shared_variance: Any = 0.0
+    limit: Any = np.inf
+    usual_top_down: Any = -np.inf
+
+    @classmethod
+    def fit(cls, rows: np.ndarray, false_alarm_rate: float) -> "_Norm":
+        if len(rows) < _LEAST_SEQUENCES:
+            return cls()
+        lengths, first, later, later_squares, top_down = rows.T
+        steps, later_steps = lengths.sum(), np.sum(lengths - 1)
+        first_mean = first.mean()
+        later_mean = later.sum() / later_steps if later_steps else first_mean
+        own = max((len(rows) * first.var() + later_squares.sum() - later_steps * later_mean**2) / steps, 1e-4)
+        residuals = first - first_mean + later - later_mean * (lengths - 1)
+        shared = max(np.sum(residuals**2 / lengths - own) / steps, own / 100)
+        norm = cls(first_mean, later_mean, own, shared, usual_top_down=top_down.sum() / steps)
+        return replace(norm, limit=_upper_limit(norm.standardised(first + later, lengths, 1), false_alarm_rate))
+
+    def standardised(self, scores: Any, lengths: Any, starts: Any) -> np.ndarray:
+        mean = self.first_mean * starts + self.later_mean * (lengths - starts)
+        variance = self.own_variance * (lengths + _EXTRA_STEPS) + self.shared_variance * lengths**2
+        return (scores - mean) / np.sqrt(variance)
+
+
+def _upper_limit(scores: np.ndarray, rate: float) -> float:
+    """What a new score exceeds with probability `rate`, if the tail is exponential. Few scores raise it."""
+    ordered = np.sort(scores)[::-1]
+    tail = max(min(len(scores) // 2, 10), int(min(3 * rate, 0.9) * len(scores)))
+    share = (tail + 1) / (len(scores) + 1)
+    return float(ordered[tail] + np.sum(ordered[:tail] - ordered[tail]) * ((share / rate) ** (1 / tail) - 1))

@@ -1,0 +1,66 @@
+"""Stop scoring the hypotheses that have fallen far behind."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tddi.data.sequences import Sequences
+from tddi.routing.calibration import Calibration
+from tddi.routing.scorer import Scorer
+
+# In nats, before the temperature: odds of 22,000 to 1.
+MARGIN = 10.0
+_PAIRS_AT_ONCE = 2**21
+# Below this many steps times contexts, rounds cost more than they save.
+_LEAST_WORK = 4096
+
+
+def pruned_sums(scorer: Scorer, calibration: Calibration, sequences: Sequences) -> tuple[np.ndarray, np.ndarray]:
+    """`Scorer.sums`, with an infinite top-down term wherever a context is `MARGIN` behind the best."""
+    margin = MARGIN * calibration.temperature
+    if sequences.size * scorer.count < _LEAST_WORK:
+        top_down, bottom_up = scorer.sums(sequences)
+    else:
+        top_down, bottom_up = np.zeros((2, len(sequences), scorer.count))
+        group = max(1, _PAIRS_AT_ONCE // scorer.count)
+        for rows in (slice(start, start + group) for start in range(0, len(sequences), group)):
+            top_down[rows], bottom_up[rows] = _race(scorer, calibration, sequences.select(rows), margin)
+    top_down[_lag(top_down + bottom_up) > margin] = np.inf
+    return top_down, bottom_up
+
+
+def _race(
+    scorer: Scorer, calibration: Calibration, sequences: Sequences, margin: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The cheap bottom-up term is summed first, and Center then reads on in rounds of growing length."""
+    bottom_up, judged = scorer.bottom_up(sequences)
+    top_down, steps_read = np.zeros((2, *bottom_up.shape))
+    alive = np.ones(bottom_up.shape, bool)
+    for start, end in _rounds(sequences.lengths.max()):
+        rows = np.flatnonzero(sequences.lengths > start)
+        alive[rows] &= _lag(np.where(alive[rows], top_down[rows] + bottom_up[rows], np.inf)) <= margin
+        steps = np.flatnonzero((sequences.positions >= start) & (sequences.positions < end))
+        scorer.add_top_down(top_down, sequences, steps, alive)
+        steps_read[rows] += alive[rows] * (np.minimum(sequences.lengths[rows, None], end) - start)
+
+    # The leader may have started well and ended badly. Whoever could then win at its usual pace is revived.
+    best = np.where(alive, top_down + bottom_up, np.inf).min(1, keepdims=True)
+    unread = np.minimum(sequences.lengths[:, None] - steps_read, judged)
+    hope = top_down + bottom_up + unread * calibration.usual_top_down.clip(-margin, 0)
+    revived = ~alive & (hope < best)
+    top_down[~alive] = np.inf
+    top_down[revived] = 0
+    scorer.add_top_down(top_down, sequences, np.flatnonzero(revived.any(1)[sequences.rows]), revived)
+    return top_down, bottom_up
+
+
+def _rounds(longest: int) -> Iterator[tuple[int, int]]:
+    start = 0
+    while start < longest:
+        end = start + max(1, start // 2)
+        yield start, end
+        start = end
+
+
+def _lag(discrepancy: np.ndarray) -> np.ndarray:
+    return discrepancy - discrepancy.min(1, keepdims=True)

@@ -1,0 +1,72 @@
+"""Follow the domain of a live stream, one token at a time."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tddi.routing.calibration import Calibration, strangeness
+from tddi.routing.scorer import Scorer
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """What a stream believes after a token; `probabilities` is in the order of `Stream.contexts`."""
+
+    domain: str
+    probabilities: np.ndarray
+    unknown: bool
+
+
+class Stream:
+    """A filter over the contexts that the model had when it was made. Its memory does not grow.
+
+    Before each token the domain is drawn afresh with `switch_probability`. At 0, the stream agrees with
+    routing all its tokens as one sequence.
+    """
+
+    def __init__(
+        self,
+        contexts: list[str],
+        scorer: Scorer,
+        calibration: Calibration,
+        key: Callable[[Any], int],
+        switch_probability: float,
+    ) -> None:
+        if not 0 <= switch_probability < 1:
+            raise ValueError(f"switch_probability must be at least 0 and under 1, but got {switch_probability!r}")
+        processor, center = scorer.shared.processor.reach, scorer.shared.center.reach
+        if max(processor) > 0:
+            raise ValueError(f"a stream cannot look ahead, as this model's processor does (reach {processor})")
+        self.contexts = contexts
+        self._scorer, self._calibration, self._key = scorer, calibration, key
+        self._recent: deque[int] = deque(maxlen=1 - min(processor) - min(center))
+        self._log_stay = np.log1p(-switch_probability)
+        self._log_enter = np.log(switch_probability / len(contexts)) if switch_probability else -np.inf
+        self._log_belief = np.full(len(contexts), -np.log(len(contexts)))
+        # Per context, since it is thought to have taken over: strangeness, steps, and starts of sequences.
+        self._run = np.zeros((3, len(contexts)))
+
+    def step(self, token: str | int) -> Step:
+        """Take in one token."""
+        self._recent.append(self._key(token))
+        top_down, bottom_up = self._scorer.latest(np.array(self._recent))
+
+        stayed = self._log_belief + self._log_stay
+        prior = np.logaddexp(stayed, self._log_enter)
+        # The second factor lets old tokens fade even when no other context is there to switch to.
+        kept = np.exp(stayed - prior + self._log_stay)
+        self._run = kept * self._run + [[0], [1], [len(self._recent) == 1]]
+        self._run[0] += strangeness(top_down, bottom_up)
+
+        belief = prior - (top_down + bottom_up) / self._calibration.temperature
+        self._log_belief = belief - np.logaddexp.reduce(belief)
+        best = belief.argmax()
+        novelty = self._calibration.novelty(best, *self._run[:, best])
+        return Step(self.contexts[best], np.exp(self._log_belief), bool(novelty > 0))
+
+    def end_sequence(self) -> None:
+        """Say that the next token starts a new sequence, such as a sentence. The belief carries over."""
+        self._recent.clear()

@@ -1,0 +1,96 @@
+import pickle
+
+import numpy as np
+import pytest
+
+from tddi import TDDI
+from tddi.routing.calibration import _upper_limit
+from tddi.routing.pruning import MARGIN
+from tddi.studies.metrics import calibration_error
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_pruned_hypothesis_is_never_clearly_better_than_the_winner(model, language, seed):
+    rng = np.random.default_rng(seed)
+    texts = {domain: language.sample(200, domain, seed, length=30)[0] for domain in "abcd"}
+    inputs = []
+    for row in range(200):
+        start, rest = rng.choice(list(texts), size=2)
+        inputs.append([*texts[start][row, : rng.integers(12)], *texts[rest][row, : rng.integers(30)]])
+    pruned, exact = model.route(inputs), model.route(inputs, exact=True)
+    kept = np.isfinite(pruned.discrepancy)
+    assert np.isfinite(exact.discrepancy).all()
+    assert 0.3 < kept.mean() < 0.8
+    np.testing.assert_allclose(pruned.discrepancy[kept], exact.discrepancy[kept], atol=1e-2)
+    assert (pruned.discrepancy.min(1) - exact.discrepancy.min(1)).max() < MARGIN / 4
+    assert np.mean(np.array(pruned.domains) == exact.domains) >= 0.99
+
+
+def test_an_unseen_domain_is_unknown_and_the_paper_preset_has_no_unknown(trained, language):
+    inputs, _ = language.sample(300, "unseen")
+    assert trained["default"].route(inputs).unknown.mean() > 0.99
+    assert not trained["paper"].route(inputs).unknown.any()
+
+
+@pytest.mark.parametrize("rate", [0.01, 0.1])
+def test_false_alarms_come_at_the_stated_rate_and_no_more_at_other_lengths(train_cloze, language, rate):
+    model = train_cloze("", false_alarm_rate=rate).learn(*language.sample(10_000, "a"), domain="a")
+    alarms = {n: model.route(language.sample(4000, "a", seed=1, length=n)[0]).unknown.mean() for n in (4, 12, 100)}
+    assert rate / 2 <= alarms[12] <= 2 * rate
+    assert max(alarms.values()) <= 2 * rate
+
+
+@pytest.mark.parametrize("count", [4, 30, 1000])
+def test_the_limit_holds_on_average_however_few_scores_there_are(count):
+    rng = np.random.default_rng(0)
+    limits = np.array([_upper_limit(rng.exponential(size=count), 0.01) for _ in range(2000)])
+    assert np.exp(-limits).mean() == pytest.approx(0.01, rel=0.25)
+
+
+def test_probabilities_are_calibrated_where_words_come_in_bursts(quick):
+    def sample(domain, count, seed):
+        shares = np.linspace(1, 2, 20)[:: 1 if domain == "a" else -1]
+        words = np.random.default_rng([seed, ord(domain)]).choice(20, size=(count, 5), p=shares / shares.sum())
+        return np.tile(words, 5)  # each word counts five times, further apart than Center reads
+
+    model = TDDI(width=8, training=quick)
+    for domain in "ab":
+        model.learn(inputs := sample(domain, 2000, 0), inputs, domain=domain)
+    routing = model.route(np.concatenate([sample(domain, 2000, 1) for domain in "ab"]))
+    correct = np.array(routing.domains) == np.repeat(["a", "b"], 2000)
+    assert routing.temperature > 2
+    assert calibration_error(routing.probabilities.max(1), correct) < 0.07
+
+
+@pytest.mark.parametrize("domain", ["b", "unseen"])
+def test_a_stream_that_never_switches_agrees_with_route(model, language, domain):
+    (tokens,), _ = language.sample(1, domain, seed=1)
+    stream = model.stream(switch_probability=0)
+    routing = model.route([tokens[:end] for end in range(1, 13)], exact=True)
+    steps = [stream.step(token) for token in tokens]
+    assert [step.domain for step in steps] == routing.domains
+    assert [step.unknown for step in steps] == routing.unknown.tolist()
+    np.testing.assert_allclose([step.probabilities for step in steps], routing.probabilities, atol=1e-4)
+
+
+def test_a_stream_follows_switches_in_constant_memory(model, language):
+    stream, sizes = model.stream(), set()
+    for domain in ["a", "c", "unseen", "b"]:
+        stream.end_sequence()
+        steps = [stream.step(token) for token in language.sample(1, domain, seed=1, length=100)[0][0]]
+        if domain == "unseen":
+            assert np.mean([step.unknown for step in steps[10:]]) > 0.8
+        else:
+            assert {step.domain for step in steps[6:]} == {domain}
+            assert np.mean([step.unknown for step in steps[20:]]) < 0.1
+        sizes.add(len(pickle.dumps({k: v for k, v in vars(stream).items() if k not in ("_scorer", "_key")})))
+    assert len(sizes) == 1
+
+
+def test_streams_refuse_what_they_cannot_do(trained):
+    with pytest.raises(ValueError, match="cannot look ahead"):
+        trained["paper"].stream()
+    with pytest.raises(ValueError, match="switch_probability"):
+        trained["default"].stream(switch_probability=1)
+    with pytest.raises(TypeError, match="trained on ids"):
+        trained["default"].stream().step("word")
