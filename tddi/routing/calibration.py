@@ -13,8 +13,6 @@ from tddi.routing.scorer import Scorer
 
 _BOTTOM_UP_WEIGHT = 0.5
 _MOST_SEQUENCES, _LEAST_SEQUENCES = 1500, 4
-# A short sum has a heavier tail than its variance says, so it is judged as if this much longer.
-_EXTRA_STEPS = 4
 _TEMPERATURES = 2 ** (np.arange(13) / 4)
 _TEMPERATURE_STEPS, _MOST_LOSSES = 2048, 0.5
 # In nats: it takes several confident mistakes to raise the temperature.
@@ -75,6 +73,7 @@ class _Norm:
     later_mean: Any = 0.0
     own_variance: Any = 1.0
     shared_variance: Any = 0.0
+    usual_length: Any = 1.0
     limit: Any = np.inf
     usual_top_down: Any = -np.inf
 
@@ -89,13 +88,14 @@ class _Norm:
         own = max((len(rows) * first.var() + later_squares.sum() - later_steps * later_mean**2) / steps, 1e-4)
         residuals = first - first_mean + later - later_mean * (lengths - 1)
         shared = max(np.sum(residuals**2 / lengths - own) / steps, own / 100)
-        norm = cls(first_mean, later_mean, own, shared, usual_top_down=top_down.sum() / steps)
+        norm = cls(first_mean, later_mean, own, shared, np.median(lengths), usual_top_down=top_down.sum() / steps)
         return replace(norm, limit=_upper_limit(norm.standardised(first + later, lengths, 1), false_alarm_rate))
 
     def standardised(self, scores: Any, lengths: Any, starts: Any) -> np.ndarray:
         mean = self.first_mean * starts + self.later_mean * (lengths - starts)
-        variance = self.own_variance * (lengths + _EXTRA_STEPS) + self.shared_variance * lengths**2
-        return (scores - mean) / np.sqrt(variance)
+        # One odd token moves a short sum as far as a long one, so short sequences get the usual slack.
+        steps = np.maximum(lengths, self.usual_length)
+        return (scores - mean) / np.sqrt(self.own_variance * steps + self.shared_variance * steps**2)
 
 
 def _upper_limit(scores: np.ndarray, rate: float) -> float:
