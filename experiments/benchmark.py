@@ -90,7 +90,7 @@ def compare_updates(pretrained: TDDI, benchmark: Benchmark) -> None:
 
 
 def main(data: str, shift: Shift = "permuted", seed: int = 0) -> None:
-    settings = ExperimentSettings(data, shift=shift, seed=seed)
+    settings = ExperimentSettings(data=data, shift=shift, seed=seed)
     benchmark, pretrained = make_benchmark(load_corpus(data), settings), new_model(settings)
     pretrained.pretrain(benchmark.pretraining.inputs, benchmark.pretraining.targets)
     large = benchmark.pretraining.select(benchmark.pretraining.inputs.ends <= 400_000)

@@ -11,8 +11,9 @@ if TYPE_CHECKING:
     from tddi.routing.result import Routing
     from tddi.settings import Training
     from tddi.studies.experiment import experiment
+    from tddi.studies.sweep import sweep
 
-__all__ = ["TDDI", "Routing", "Tokenizer", "Training", "Windowed", "experiment", "read"]
+__all__ = ["TDDI", "Routing", "Tokenizer", "Training", "Windowed", "experiment", "read", "sweep"]
 
 # Imported on first use, so that the command starts without torch.
 _HOMES = {
@@ -23,6 +24,7 @@ _HOMES = {
     "Windowed": "nets.windows",
     "experiment": "studies.experiment",
     "read": "data.readers",
+    "sweep": "studies.sweep",
 }
 
 

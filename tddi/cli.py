@@ -10,27 +10,56 @@ from typing import Any, get_type_hints
 
 from jsonargparse import ArgumentParser
 
-from tddi.studies.settings import ExperimentSettings
+from tddi.studies.settings import ExperimentSettings, SweepSettings
 
 
-def run_experiment(settings: ExperimentSettings, out: str | None = None, device: str = "auto") -> None:
+def run_experiment(
+    settings: ExperimentSettings, out: str | None = None, device: str = "auto", devices: int = 1
+) -> None:
     """Learn permuted domains of recipes one after another; measure routing, accuracy and forgetting.
 
     Args:
         out: The folder for results.json, report.html, model/ and tensorboard/. By default a new one in runs/.
         device: auto, cpu, cuda or cuda:N.
+        devices: How many devices pretrain together: GPUs, or processes on the CPU.
     """
     from tddi.studies import summary
     from tddi.studies.experiment import experiment
 
     folder = Path(out or f"runs/experiment-{datetime.now():%Y%m%d-%H%M%S}")
-    results = experiment(out=folder, device=device, verbose=sys.stderr.isatty(), **asdict(settings))
+    results = experiment(out=folder, device=device, devices=devices, verbose=sys.stderr.isatty(), **asdict(settings))
     tables = map(summary.as_text, summary.tables(results))
     print(summary.headline(results), *tables, f"Report: {folder / 'report.html'}", sep="\n\n")
 
 
+def run_sweep(
+    settings: SweepSettings,
+    out: str = "runs/sweep",
+    workers: int | None = None,
+    scheduler: str | None = None,
+    device: str = "auto",
+) -> None:
+    """Run the experiment over widths and seeds: does a wider model forget less?
+
+    Args:
+        out: The folder for results.csv, report.html and tensorboard/. Cells finished there are not run again.
+        workers: Local processes, of one thread each. By default one a core.
+        scheduler: The address of a Dask scheduler to run on instead.
+        device: auto, cpu, cuda or cuda:N.
+    """
+    from tddi.studies.sweep import sweep
+    from tddi.studies.sweep_report import sweep_text
+
+    verbose = sys.stderr.isatty()
+    results = sweep(out=out, workers=workers, scheduler=scheduler, device=device, verbose=verbose, **asdict(settings))
+    print(sweep_text(results), f"Report: {Path(out, 'report.html')}", sep="\n\n")
+    if failures := results["failures"]:
+        lines = [", ".join(f"{name} {value}" for name, value in failure.items()) for failure in failures]
+        raise RuntimeError("\n  ".join([f"{len(failures)} cells failed; the same command tries them again", *lines]))
+
+
 # The fields of a command's `settings` are options beside its other arguments.
-_COMMANDS: dict[str, Callable[..., None]] = {"experiment": run_experiment}
+_COMMANDS: dict[str, Callable[..., None]] = {"experiment": run_experiment, "sweep": run_sweep}
 
 
 def parser() -> ArgumentParser:

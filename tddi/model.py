@@ -22,7 +22,7 @@ from tddi.nets.parts import Discrepancy, Factory, OwnParts, assemble
 from tddi.routing import answers
 from tddi.routing.result import Routing
 from tddi.routing.stream import Stream
-from tddi.settings import Preset, Settings, Training
+from tddi.settings import Preset, Settings, Training, check_count
 from tddi.snapshot import Snapshot
 from tddi.training.job import Runtime
 from tddi.training.pretrain import pretrain
@@ -47,6 +47,7 @@ class TDDI:
         processor, center, action_model: Factories of networks that replace the preset's.
         discrepancy: A function that replaces the preset's top-down term when routing.
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
+        devices: How many devices pretrain together: GPUs from `device` on, or processes on the CPU.
         log_dir: A folder for TensorBoard curves.
         verbose: Show a progress bar while training.
 
@@ -76,6 +77,7 @@ class TDDI:
         action_model: Factory | None = None,
         discrepancy: Discrepancy | None = None,
         device: str | torch.device = "auto",
+        devices: int = 1,
         log_dir: str | Path | None = None,
         verbose: bool = False,
     ) -> None:
@@ -86,7 +88,8 @@ class TDDI:
         )
         self.tokenizer = tokenizer or (RECIPE_TOKENIZER if preset == "paper" else Tokenizer())
         self._own_parts = OwnParts(processor, center, action_model, discrepancy)
-        self._runtime = Runtime(choose_device(device), None if log_dir is None else Path(log_dir), verbose)
+        check_count("devices", devices)
+        self._runtime = Runtime(choose_device(device), None if log_dir is None else Path(log_dir), verbose, devices)
         self._snapshot: Snapshot | None = None
         self._inbox = Inbox()
 

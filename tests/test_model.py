@@ -1,6 +1,7 @@
 import logging
 import os
 import random
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -165,9 +166,11 @@ def test_an_interrupted_learn_leaves_the_model_as_it_was(model, language, monkey
 
     inputs, targets = language.sample(200, "a", seed=1)
     before = model.route(inputs).discrepancy
+    handler = signal.getsignal(signal.SIGINT)
     monkeypatch.setattr(Objective, "forward", interrupt)
     with pytest.raises(KeyboardInterrupt):
         model.learn(inputs, targets, domain="a")
+    assert signal.getsignal(signal.SIGINT) is handler
     assert np.array_equal(model.route(inputs).discrepancy, before)
 
 
@@ -246,6 +249,16 @@ def test_each_context_has_its_own_curves_and_a_progress_bar(train_cloze, languag
     assert len(steps) >= 4
     assert steps == sorted(set(steps))
     assert "context/b" in capsys.readouterr().err
+
+
+def test_two_processes_pretrain_together_quietly(train_cloze, model, language, capfd):
+    shared = train_cloze("ab", devices=2)
+    inputs, targets = language.sample(200, "b", seed=1)
+    assert shared.route(inputs).domains == ["b"] * 200
+    assert np.mean(np.array(shared.predict(inputs)) == targets) > 0.85
+    assert outputs(shared, inputs, "b")[0] != outputs(model, inputs, "b")[0]
+    assert capfd.readouterr() == ("", "")
+    assert "MASTER_PORT" not in os.environ
 
 
 def test_routing_a_saved_model_imports_no_trainer_or_reader(model, tmp_path):

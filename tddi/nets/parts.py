@@ -89,7 +89,7 @@ def assemble(settings: Settings, own: OwnParts) -> Parts:
     past, training = range(-_NEIGHBOURS, 0), settings.training
     return Parts(
         settings,
-        processor=own.processor or (lambda inputs, outputs: Windowed((0,), Ball())),
+        processor=own.processor or _pointwise,
         center=own.center or partial(_perceptron, tuple(past), [training.center_units] * 2),
         action_model=own.action_model or partial(_perceptron, both_sides, [training.action_units]),
         discrepancy=own.discrepancy or log_ratio,
@@ -99,6 +99,10 @@ def assemble(settings: Settings, own: OwnParts) -> Parts:
         # The table is half of the default Center; it would blur the study of another.
         remembers=own.center is None and own.discrepancy is None,
     )
+
+
+def _pointwise(inputs: int, outputs: int) -> Windowed:
+    return Windowed((0,), Ball())
 
 
 def _perceptron(reach: tuple[int, ...], hidden: list[int], inputs: int, outputs: int) -> Windowed:

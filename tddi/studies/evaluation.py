@@ -21,6 +21,12 @@ _STAGE_SENTENCES = 100
 _HARD_TOKENS = 2
 
 
+def sample_sizes(benchmark: Benchmark) -> dict[str, int]:
+    """How many sentences each kind of figure rests on."""
+    most = {"test": np.inf, "per_token": _PER_TOKEN_SENTENCES, "stage": _STAGE_SENTENCES}
+    return {f"{kind}_sentences": int(sum(min(len(test), most[kind]) for test in benchmark.test)) for kind in most}
+
+
 def counting_routers(benchmark: Benchmark, contexts: Iterable[Examples]) -> dict[str, CountingRouter]:
     """The baselines, with a context for each of TDDI's, on the same data."""
     routers: dict[str, CountingRouter] = {

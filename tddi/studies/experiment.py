@@ -1,13 +1,11 @@
 """The permuted-recipe experiment."""
 
 import json
-import os
 from pathlib import Path
 from typing import Any
 
 from tddi.data.corpus import load_corpus
 from tddi.files import write_atomically
-from tddi.settings import Training
 from tddi.studies.benchmark import make_benchmark
 from tddi.studies.report import experiment_report
 from tddi.studies.run import Clock, Results, new_model, pretrain, run
@@ -19,6 +17,7 @@ def experiment(
     *,
     out: str | Path | None = None,
     device: str = "auto",
+    devices: int = 1,
     verbose: bool = False,
     **settings: Any,
 ) -> Results:
@@ -28,18 +27,17 @@ def experiment(
         data: What `tddi.read` reads. Without it, a built-in synthetic corpus.
         out: A folder for `results.json`, `report.html`, `model/` and `tensorboard/`; by default, no files.
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
+        devices: How many devices pretrain together.
         verbose: Show progress bars.
         settings: The other options of `tddi experiment`, such as `shift=` and `width=`.
 
     Returns:
         What `results.json` holds.
     """
-    if isinstance(settings.get("training"), dict):
-        settings["training"] = Training(**settings["training"])
-    checked = ExperimentSettings(None if data is None else os.fspath(data), **settings)
+    checked = ExperimentSettings(data=data, **settings)  # type: ignore[arg-type]
     folder = None if out is None else Path(out)
     curves = None if folder is None else folder / "tensorboard"
-    model = new_model(checked, device=device, verbose=verbose, log_dir=curves)
+    model = new_model(checked, device=device, devices=devices, verbose=verbose, log_dir=curves)
     clock = Clock()
     with clock("read"):
         corpus = load_corpus(checked.data, checked.column)

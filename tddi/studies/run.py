@@ -37,9 +37,12 @@ class Clock:
         self.seconds[phase] += time.perf_counter() - start
 
 
+def own_parts(settings: ExperimentSettings) -> dict[str, Any]:
+    return {name: _imported(name, path) for name in PART_NAMES if (path := getattr(settings, name))}
+
+
 def new_model(settings: ExperimentSettings, **runtime: Any) -> TDDI:
     """An untrained cloze model, with any parts that the settings name."""
-    parts = {name: _imported(name, path) for name in PART_NAMES if (path := getattr(settings, name))}
     return TDDI(
         settings.width,
         settings.seed,
@@ -48,7 +51,7 @@ def new_model(settings: ExperimentSettings, **runtime: Any) -> TDDI:
         training=settings.training,
         merge=settings.merge,
         tokenizer=RECIPE_TOKENIZER,
-        **parts,
+        **own_parts(settings),
         **runtime,
     )
 
@@ -82,7 +85,7 @@ def run(model: TDDI, corpus: Corpus, benchmark: Benchmark, settings: ExperimentS
             "recipes": corpus.recipe_count,
             "pretraining_tokens": benchmark.pretraining.size,
             "domain_tokens": [examples.size for examples in benchmark.train],
-            "test_sentences": sum(map(len, benchmark.test)),
+            **evaluation.sample_sizes(benchmark),
         },
         "metrics": figures | retention,
         "published": published.comparable(settings),

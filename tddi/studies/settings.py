@@ -1,31 +1,37 @@
-"""What can be set on an experiment."""
+"""What can be set on an experiment and on a sweep."""
 
+import os
 from dataclasses import dataclass, field
+from itertools import product
+from typing import Any
 
 from tddi.settings import Preset, Settings, Shift, Training, check_choice, check_count, check_positive
 
 PART_NAMES = ("processor", "center", "action_model", "discrepancy")
+# The option of a sweep, and the setting of an experiment that it lists.
+SWEPT = {
+    "presets": "preset",
+    "shifts": "shift",
+    "domains": "domains",
+    "contexts": "contexts",
+    "widths": "width",
+    "seeds": "seed",
+}
 
 
-@dataclass(frozen=True)
-class ExperimentSettings:
-    """One run of the permuted-recipe experiment.
+@dataclass(frozen=True, kw_only=True)
+class _Study:
+    """What experiments and sweeps share.
 
     Args:
         data: A file, a folder, `recipe-box` or a Hub data set. Without it, a built-in synthetic corpus.
         column: The column with the text.
-        preset: `default`, or `paper` for the published architecture and losses.
-        shift: How domains differ: ids permuted anywhere, or only among ids of about the same frequency.
-        width: The size of a macro state.
-        domains: The number of domains.
-        contexts: Give no domain names: learn from a stream, in this many windows.
-        boundary_share: About what share of those windows hold a change of domain.
-        interleave: Shuffle two domains at a time together in the stream.
+        boundary_share: With contexts, about what share of the windows hold a change of domain.
+        interleave: With contexts, shuffle two domains at a time together.
         merge: Merge the windows of one domain. By default on, except for the paper preset.
-        seed: Seeds the split, the permutations and the training.
         context_tokens: The most tokens that a domain has to learn from.
         pretrain_share: The share of recipes for pretraining.
-        test_share: The share of recipes for testing. The contexts divide the rest.
+        test_share: The share of recipes for testing. The domains divide the rest.
         test_sentences: The most test sentences of each domain.
         shortest: The fewest tokens of a test sentence.
         training: Network sizes and training lengths.
@@ -37,15 +43,9 @@ class ExperimentSettings:
 
     data: str | None = None
     column: str | None = None
-    preset: Preset = "default"
-    shift: Shift = "permuted"
-    width: int = 48
-    domains: int = 7
-    contexts: int | None = None
     boundary_share: float = 0.33
     interleave: bool = False
     merge: bool | None = None
-    seed: int = 0
     context_tokens: int | None = None
     pretrain_share: float = 0.55
     test_share: float = 0.1
@@ -58,17 +58,90 @@ class ExperimentSettings:
     discrepancy: str | None = None
 
     def __post_init__(self) -> None:
-        Settings(self.width, self.seed, self.preset, training=self.training, merge=bool(self.merge))
-        check_choice("shift", self.shift, Shift)
-        check_count("domains", self.domains, least=2, most=1000)
+        if self.data is not None:
+            object.__setattr__(self, "data", os.fspath(self.data))
+        if isinstance(self.training, dict):
+            object.__setattr__(self, "training", Training(**self.training))
+        for name in PART_NAMES:
+            if not isinstance(getattr(self, name), str | None):
+                raise TypeError(f"{name} must be an import path such as 'my_package.parts:factory'")
         check_count("test_sentences", self.test_sentences)
         check_count("shortest", self.shortest, least=2)
-        for name in ("contexts", "context_tokens"):
-            if getattr(self, name) is not None:
-                check_count(name, getattr(self, name))
-        if self.interleave and self.contexts is None:
-            raise ValueError("interleave needs a stream; add --contexts")
+        if self.context_tokens is not None:
+            check_count("context_tokens", self.context_tokens)
         check_positive("boundary_share", self.boundary_share, below=10)
         check_positive("pretrain_share", self.pretrain_share)
         check_positive("test_share", self.test_share)
         check_positive("pretrain_share + test_share", self.pretrain_share + self.test_share, below=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExperimentSettings(_Study):
+    """One run of the permuted-recipe experiment.
+
+    Args:
+        preset: `default`, or `paper` for the published architecture and losses.
+        shift: How domains differ: ids permuted anywhere, or only among ids of about the same frequency.
+        width: The size of a macro state.
+        domains: The number of domains.
+        contexts: Give no domain names: learn from a stream, in this many windows.
+        seed: Seeds the split, the permutations and the training.
+    """
+
+    preset: Preset = "default"
+    shift: Shift = "permuted"
+    width: int = 48
+    domains: int = 7
+    contexts: int | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        Settings(self.width, self.seed, self.preset, training=self.training, merge=bool(self.merge))
+        check_choice("shift", self.shift, Shift)
+        check_count("domains", self.domains, least=2, most=1000)
+        if self.contexts is not None:
+            check_count("contexts", self.contexts)
+        elif self.interleave:
+            raise ValueError("interleave needs a stream; add --contexts")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SweepSettings(_Study):
+    """An experiment for every combination of some settings. A list can be written with commas: 16,32,48.
+
+    Args:
+        widths: The sizes of a macro state.
+        seeds: How many seeds, from 0.
+        presets: Any of default and paper.
+        shifts: Any of permuted and frequency-matched.
+        domains: The numbers of domains.
+        contexts: The numbers of windows of an unlabelled stream; 0 is named domains.
+    """
+
+    widths: int | list[int] | str = "16,32,48"
+    seeds: int = 3
+    presets: list[str] | str = "default"
+    shifts: list[str] | str = "permuted"
+    domains: int | list[int] | str = 7
+    contexts: int | list[int] | str = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_count("seeds", self.seeds)
+
+    def cells(self) -> list[ExperimentSettings]:
+        fixed = {name: value for name, value in vars(self).items() if name not in SWEPT}
+        values = {setting: _listed(name, getattr(self, name)) for name, setting in SWEPT.items()}
+        values["seed"], values["contexts"] = list(range(self.seeds)), [count or None for count in values["contexts"]]
+        cells = (dict(zip(values, cell, strict=True)) for cell in product(*values.values()))
+        return list(dict.fromkeys(ExperimentSettings(**fixed, **cell) for cell in cells))
+
+
+def _listed(name: str, given: Any) -> list[Any]:
+    if isinstance(given, str):
+        given = [int(item) if item.isdecimal() else item for item in given.replace(",", " ").split()]
+    items = list(given) if hasattr(given, "__iter__") else [given]
+    if not items:
+        raise ValueError(f"{name} lists nothing")
+    return [item.item() if hasattr(item, "item") else item for item in items]

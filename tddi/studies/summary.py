@@ -27,11 +27,15 @@ _OTHERS = {
 }
 
 
+def task_name(settings: dict[str, Any]) -> str:
+    windows = "" if settings["contexts"] is None else f" in {settings['contexts']} windows"
+    return f"{settings['domains']} {settings['shift']} domains{windows}"
+
+
 def headline(results: dict[str, Any]) -> str:
     settings, data = results["settings"], results["data"]
-    windows = "" if settings["contexts"] is None else f" in {settings['contexts']} windows"
     return (
-        f"{data['name']}: {settings['domains']} {settings['shift']} domains{windows}, {settings['preset']} preset, "
+        f"{data['name']}: {task_name(settings)}, {settings['preset']} preset, "
         f"width {settings['width']}, seed {settings['seed']}, {data['test_sentences']:,} test sentences"
     )
 

@@ -1,5 +1,6 @@
 """A training run, described without importing Lightning."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +14,9 @@ from tddi.data.sequences import Examples
 from tddi.training.batches import Batches
 from tddi.training.objective import Objective
 
+# torch's generator is the whole process's, so threads train in turn.
+_SEEDING = threading.RLock()
+
 
 @dataclass(frozen=True)
 class Runtime:
@@ -21,6 +25,7 @@ class Runtime:
     device: torch.device
     log_dir: Path | None = None
     verbose: bool = False
+    devices: int = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +66,7 @@ def seeded(device: torch.device, *seed: int) -> Iterator[np.random.Generator]:
     """A NumPy generator, with torch's seeded too; the caller's random state and modes come back after."""
     rng = np.random.default_rng(seed)
     gpus = [device] if device.type == "cuda" else []
-    with torch.random.fork_rng(gpus), torch.inference_mode(False), torch.autocast(device.type, enabled=False):
+    with _SEEDING, torch.random.fork_rng(gpus), torch.inference_mode(False), torch.autocast(device.type, enabled=False):
         torch_seed = int(rng.integers(2**63))
         torch.default_generator.manual_seed(torch_seed)
         for gpu in gpus:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -165,4 +165,4 @@ def _refine(
         patience=plan.patience,
         least_gain=_LEAST_GAIN,
         first_step=context.steps_trained,
-    ).run(runtime)
+    ).run(replace(runtime, devices=1))

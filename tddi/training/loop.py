@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from tddi.data.sequences import Examples
+from tddi.training.batches import Batches
 from tddi.training.job import Job, Runtime
 from tddi.training.optimizer import RotatedAdam
 
@@ -23,30 +25,33 @@ _LOG_EVERY = 10
 _WEIGHT_DECAY = 0.1
 _UNROTATED_RATE = 2
 _LARGEST_ROTATION = 2048
+_LOGGERS = [logging.getLogger(name) for name in ("lightning.pytorch", "lightning.fabric")]
 
 
 def fit(job: Job, runtime: Runtime) -> int:
     """Run a job, leave its networks frozen on the device, and return the number of steps taken."""
-    learner = _Learner(job)
+    learner, first = _Learner(job), runtime.device.index
     logger = runtime.log_dir is not None and TensorBoardLogger(runtime.log_dir, name="", version="")
     for parameter in job.parameters:
         parameter.requires_grad_(True)
     try:
-        with _hushed():
+        with _tidily():
             trainer = Trainer(
                 accelerator=runtime.device.type,
-                devices=1 if runtime.device.type == "cpu" else [runtime.device.index],
+                devices=runtime.devices if first is None else list(range(first, first + runtime.devices)),
+                # Spawning leaves the caller's script alone; plain DDP would run all of it again.
+                strategy="auto" if runtime.devices == 1 else "ddp_spawn",
                 # Or Lightning would take a scheduler's variables as orders to join a cluster.
                 plugins=[LightningEnvironment()],
                 precision="bf16-mixed" if _gains_from_bfloat16(runtime.device) else "32-true",
                 max_epochs=1,
                 logger=logger,
-                callbacks=[_Progress(job)] if runtime.verbose else [],
+                callbacks=[_Progress()] if runtime.verbose else [],
                 enable_checkpointing=False,
                 enable_progress_bar=False,
                 enable_model_summary=False,
             )
-            trainer.fit(learner, job.batches)
+            trainer.fit(learner)
     except SystemExit as error:
         # Lightning answers Ctrl-C by ending the process, which is not a library's decision.
         if isinstance(error.__context__, KeyboardInterrupt):
@@ -64,6 +69,13 @@ class _Learner(LightningModule):
         self.job, self.objective = job, job.objective
         self.best_loss, self.failures = math.inf, 0
         self.best_values: list[Tensor] = []
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        _silence()  # only a spawned process unpickles a learner, and no hook runs this early
+
+    def train_dataloader(self) -> Batches:
+        return self.job.batches
 
     def configure_optimizers(self) -> Any:
         rate, steps = self.job.learning_rate, len(self.job.batches)
@@ -83,7 +95,11 @@ class _Learner(LightningModule):
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
     def transfer_batch_to_device(self, batch: Examples, device: torch.device, dataloader_idx: int) -> Examples:
-        return batch  # index arrays, which the networks move themselves
+        """This process's share of a batch. It is index arrays, which the networks move themselves."""
+        if self.trainer.world_size == 1:
+            return batch
+        start, end = (batch.size * (self.global_rank + side) // self.trainer.world_size for side in (0, 1))
+        return batch.at(batch.steps.span(start, end))
 
     def on_train_start(self) -> None:
         self._check()
@@ -115,7 +131,8 @@ class _Learner(LightningModule):
         for module in self.job.modes:
             module.train()
         self._record("held_out", terms)
-        loss = float(sum(terms.values()))
+        # Processes differ in their batch statistics, and must still keep the same step.
+        loss = self.trainer.strategy.broadcast(float(sum(terms.values())))
         if loss < self.best_loss - self.job.least_gain or not self.best_values:
             self.best_loss, self.failures = loss, 0
             self.best_values = [value.detach().clone() for value in self._values()]
@@ -132,16 +149,14 @@ class _Learner(LightningModule):
 class _Progress(Callback):
     """A bar on standard error, which leaves standard output to results."""
 
-    def __init__(self, job: Job) -> None:
-        self.bar = tqdm(desc=job.name, total=len(job.batches), leave=False, unit="step")
+    def on_fit_start(self, trainer: Trainer, learner: Any) -> None:
+        job, hidden = learner.job, not trainer.is_global_zero
+        self.bar = tqdm(desc=job.name, total=len(job.batches), leave=False, unit="step", disable=hidden)
 
     def on_train_batch_end(self, *_: Any) -> None:
         self.bar.update()
 
     def on_train_end(self, *_: Any) -> None:
-        self.bar.close()
-
-    def on_exception(self, *_: Any) -> None:
         self.bar.close()
 
 
@@ -151,16 +166,22 @@ def _gains_from_bfloat16(device: torch.device) -> bool:
     return torch.cpu._is_avx512_bf16_supported()
 
 
+def _silence() -> None:
+    warnings.filterwarnings("ignore", module="lightning")
+    for logger in _LOGGERS:
+        logger.setLevel(logging.ERROR)
+
+
 @contextmanager
-def _hushed() -> Iterator[None]:
-    loggers = [logging.getLogger(name) for name in ("lightning.pytorch", "lightning.fabric")]
-    levels = [logger.level for logger in loggers]
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="lightning")
-        try:
-            for logger in loggers:
-                logger.setLevel(logging.ERROR)
+def _tidily() -> Iterator[None]:
+    """Keep Lightning quiet, and take back what it leaves in the caller's process."""
+    levels, had_port = [logger.level for logger in _LOGGERS], "MASTER_PORT" in os.environ
+    try:
+        with warnings.catch_warnings():
+            _silence()
             yield
-        finally:
-            for logger, level in zip(loggers, levels, strict=True):
-                logger.setLevel(level)
+    finally:
+        for logger, level in zip(_LOGGERS, levels, strict=True):
+            logger.setLevel(level)
+        if not had_port:
+            os.environ.pop("MASTER_PORT", None)

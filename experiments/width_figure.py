@@ -1,0 +1,31 @@
+"""Draw the README's figure from the output folders of sweeps.
+
+python experiments/width_figure.py docs/width.svg runs/width runs/width_paper
+"""
+
+import json
+import sys
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from tddi.studies.summary import task_name
+from tddi.studies.sweep_report import add_legend, draw_errors
+from tddi.studies.trends import grouped
+
+
+def main(picture: str, *sweeps: str) -> None:
+    cells = [cell for folder in sweeps for cell in json.loads(Path(folder, "results.json").read_bytes())["cells"]]
+    tasks = grouped(cells, task_name)
+    rows = -(-len(tasks) // 2)
+    figure = Figure(figsize=(10, 0.6 + 3.2 * rows), layout="constrained")
+    for place, task in enumerate(sorted(tasks, key=lambda name: "windows" in name), start=1):
+        axes = figure.add_subplot(rows, 2, place)
+        draw_errors(axes, tasks[task])
+        axes.set(title=task, ylabel=axes.get_title())
+    add_legend(figure)
+    figure.savefig(picture, metadata={"Date": None} if picture.endswith(".svg") else None)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

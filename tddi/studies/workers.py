@@ -1,0 +1,83 @@
+"""Where a sweep's tasks run: local processes, or a Dask cluster."""
+
+import os
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import loky
+
+from tddi.data.corpus import Corpus
+
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+_CONNECTION_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Workers:
+    """`submit(task, *arguments)` runs `task(corpus, *arguments)`; at most `capacity()` should be under way."""
+
+    submit: Callable[..., Future[Any]]
+    capacity: Callable[[], int]
+
+
+def start(corpus: Corpus, count: int | None, scheduler: str | None) -> AbstractContextManager[Workers]:
+    return _local(corpus, count or loky.cpu_count()) if scheduler is None else _cluster(corpus, scheduler)
+
+
+@contextmanager
+def _local(corpus: Corpus, count: int) -> Iterator[Workers]:
+    """A pool for each process, so that one that crashes fails its own task alone."""
+    latest: dict[Any, Future[Any]] = {}
+
+    def submit(task: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        idle = (pool for pool, last in latest.items() if last.done() and not _crashed(last))
+        pool = next(idle, None) or loky.ProcessPoolExecutor(
+            1, env=_ONE_THREAD, initializer=_die_with, initargs=(os.getpid(),)
+        )
+        latest[pool] = pool.submit(task, corpus, *arguments)
+        return latest[pool]
+
+    try:
+        yield Workers(submit, lambda: count)
+    finally:
+        for pool, last in latest.items():
+            pool.shutdown(kill_workers=not last.done())
+
+
+def _crashed(future: Future[Any]) -> bool:
+    return isinstance(future.exception(), loky.BrokenProcessPool)
+
+
+def _die_with(parent: int) -> None:
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+@contextmanager
+def _cluster(corpus: Corpus, address: str) -> Iterator[Workers]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise RuntimeError("--scheduler needs Dask; install tddi with its `dask` extra") from None
+    with Client(address, timeout=_CONNECTION_SECONDS, set_as_default=False) as client, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        # A task, unlike scattered data, is computed again when the worker that held it dies.
+        held, executor = client.submit(_itself, corpus), client.get_executor(pure=False)
+        yield Workers(
+            lambda task, *arguments: executor.submit(task, held, *arguments),
+            lambda: 1 + sum(client.nthreads().values()),
+        )
+
+
+def _itself(corpus: Corpus) -> Corpus:
+    return corpus
