@@ -21,22 +21,22 @@ class Hypotheses:
     Attributes:
         states: `[states, width]`; the first is the zeros before a sequence.
         state_of: `[1 + kinds, contexts]`, rows of `states`; the first kind is "before the sequence".
-        surprise: `[kinds, contexts]`, the bottom-up term.
-        judged: `[kinds, contexts]`, false where Center abstains.
+        keys: `[kinds]`, the token of each kind.
+        entries: `[kinds, contexts]`, its place in the `TokenIndex`.
         windows: `[distinct windows, len(center.reach) + 1]`, rows of `state_of`; the current step is last.
         window_of: `[steps]`, rows of `windows`.
     """
 
     states: Tensor
     state_of: np.ndarray
-    surprise: np.ndarray
-    judged: np.ndarray
+    keys: np.ndarray
+    entries: np.ndarray
     windows: np.ndarray
     window_of: np.ndarray
 
     @property
     def kinds(self) -> np.ndarray:
-        """The row of `surprise` and `judged` for each window."""
+        """The row of `keys` and `entries` for each window."""
         return self.windows[:, -1] - 1
 
 
@@ -64,8 +64,7 @@ class Hypothesiser:
             (self.table, self.row_of_entry[entries]) if self.table is not None else self._run(sequences, needed)
         )
         state_of = np.concatenate([np.zeros((1, len(self.contexts)), np.int64), state_of + 1])
-        surprise, judged = self.index.surprise(keys, entries), self.index.judged(entries)
-        return Hypotheses(states, state_of, surprise, judged, windows, window_of)
+        return Hypotheses(states, state_of, keys, entries, windows, window_of)
 
     def _run(self, sequences: Sequences, steps: np.ndarray) -> tuple[Tensor, np.ndarray]:
         around = sequences.windows(self.shared.processor.reach, steps)

@@ -34,20 +34,24 @@ def _race(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The cheap bottom-up term is summed first, and Center then reads on in rounds of growing length."""
     bottom_up, judged = scorer.bottom_up(sequences)
-    top_down, steps_read = np.zeros((2, *bottom_up.shape))
-    alive = np.ones(bottom_up.shape, bool)
+    alive = _lag(bottom_up) <= margin
+    top_down, dropped_at = np.zeros_like(bottom_up), np.zeros(alive.shape, np.int32)
     for start, end in _rounds(sequences.lengths.max()):
-        rows = np.flatnonzero(sequences.lengths > start)
-        alive[rows] &= _lag(np.where(alive[rows], top_down[rows] + bottom_up[rows], np.inf)) <= margin
         steps = np.flatnonzero((sequences.positions >= start) & (sequences.positions < end))
         scorer.add_top_down(top_down, sequences, steps, alive)
-        steps_read[rows] += alive[rows] * (np.minimum(sequences.lengths[rows, None], end) - start)
+        unfinished = np.flatnonzero(sequences.lengths > end)
+        places, contexts = np.nonzero(alive[unfinished])
+        rows = unfinished[places]
+        scores, leading = top_down[rows, contexts] + bottom_up[rows, contexts], np.full(len(sequences), np.inf)
+        np.minimum.at(leading, rows, scores)
+        behind = scores > leading[rows] + margin
+        alive[rows[behind], contexts[behind]], dropped_at[rows[behind], contexts[behind]] = False, end
 
     # The leader may have started well and ended badly. Whoever could then win at its usual pace is revived.
-    best = np.where(alive, top_down + bottom_up, np.inf).min(1, keepdims=True)
-    unread = np.minimum(sequences.lengths[:, None] - steps_read, judged)
-    hope = top_down + bottom_up + unread * calibration.usual_top_down.clip(-margin, 0)
-    revived = ~alive & (hope < best)
+    so_far = top_down + bottom_up
+    best = so_far.min(1, keepdims=True, where=alive, initial=np.inf)
+    unread = np.minimum(sequences.lengths[:, None] - dropped_at, judged)
+    revived = ~alive & (so_far + unread * calibration.usual_top_down.clip(-margin, 0) < best)
     top_down[~alive] = np.inf
     top_down[revived] = 0
     scorer.add_top_down(top_down, sequences, np.flatnonzero(revived.any(1)[sequences.rows]), revived)

@@ -87,7 +87,8 @@ class Scorer:
         with inference(self.shared.device):
             hypotheses = self.hypothesiser(sequences, steps)
             top_down = self._top_down(hypotheses, True, history_from)
-        return top_down[hypotheses.window_of], hypotheses.surprise[hypotheses.kinds[hypotheses.window_of]]
+        surprise = self.hypothesiser.index.surprise(hypotheses.keys, hypotheses.entries)
+        return top_down[hypotheses.window_of], surprise[hypotheses.kinds[hypotheses.window_of]]
 
     def _judge(self, states: Tensor, windows: np.ndarray) -> np.ndarray:
         """The top-down term of windows of rows of `states`."""
@@ -105,7 +106,7 @@ class Scorer:
     ) -> np.ndarray:
         """The top-down term of `[windows, contexts]` where `wanted`, and 0 elsewhere."""
         top_down = np.zeros((len(hypotheses.windows), self.count), np.float32)
-        windows, contexts = np.nonzero(wanted & hypotheses.judged[hypotheses.kinds])
+        windows, contexts = np.nonzero(wanted & self.hypothesiser.index.judged(hypotheses.entries)[hypotheses.kinds])
         kinds = hypotheses.windows[windows]
         states = hypotheses.state_of[kinds, contexts[:, None]]
         repeats: np.ndarray | slice = slice(None)
