@@ -25,6 +25,7 @@ class Schema:
         per_sequence: Whether a label belongs to a whole sequence, not to a step.
         possible_tokens: The number of tokens that share the probability of "unseen".
         unseen_share: The probability, under pretraining's counts, of any one token that they lack.
+        reserved_share: The share of pretraining's sequences in `Shared.reserved`.
         labels_fix_states: Whether a step's label all but determines its token's embedding, as in cloze.
     """
 
@@ -33,6 +34,7 @@ class Schema:
     per_sequence: bool
     possible_tokens: int
     unseen_share: float
+    reserved_share: float
     labels_fix_states: bool = False
 
 
@@ -40,7 +42,7 @@ class Shared(nn.Module):
     """Center, ActionModel and the output layer, with what a new processor starts from.
 
     `prototypes` holds the mean token embedding of each label, `processor` pretraining's network,
-    and `background` each token's share of pretraining's inputs.
+    `background` each token's share of pretraining's inputs, and `reserved` hashes of sequences that it held out.
     """
 
     prototypes: Tensor
@@ -54,7 +56,7 @@ class Shared(nn.Module):
         self.output = nn.Linear(parts.feature_size, len(schema.labels))
         self.memory = Memory(parts.settings.width) if parts.remembers and schema.labels_fix_states else None
         self.register_buffer("prototypes", torch.zeros(len(schema.labels), parts.embedding_size))
-        self.background = Table()
+        self.background, self.reserved = Table(), Table()
         self._check_reach()
 
     @property

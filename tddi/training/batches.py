@@ -6,8 +6,10 @@ from itertools import islice
 
 import numpy as np
 
-from tddi.data.sequences import Examples
+from tddi.data.arrays import MIXER
+from tddi.data.sequences import Examples, Sequences
 from tddi.nets.context import Context
+from tddi.nets.shared import Shared
 
 # Longer sequences are cut, so that a batch mixes several and some can be held out.
 _LONGEST_PIECE = 256
@@ -32,6 +34,22 @@ def hold_out(
     wanted = min(most_steps, _HELD_OUT_SHARE * pieces.size)
     count = 1 + np.searchsorted(np.cumsum(pieces.lengths[order]), wanted)
     return examples.at(pieces.select(order[count:])), examples.at(pieces.select(order[:count]))
+
+
+def fingerprints(sequences: Sequences) -> np.ndarray:
+    """A hash of each piece of the sequences."""
+    pieces = sequences.cut(_LONGEST_PIECE)
+    powers = np.cumprod(np.full(_LONGEST_PIECE, MIXER))
+    return np.add.reduceat((pieces.values + 1) * powers[pieces.positions], pieces.starts)
+
+
+def hold_out_reserved(examples: Examples, shared: Shared) -> tuple[Examples, Examples] | None:
+    """If pretraining saw these examples, split off those that it held out: the others would score too well."""
+    reserved = shared.reserved.get(fingerprints(examples.inputs), 0) > 0
+    if reserved.all() or reserved.sum() <= max(1, shared.schema.reserved_share * len(reserved) / 2):
+        return None
+    pieces = examples.steps.cut(_LONGEST_PIECE)
+    return examples.at(pieces.select(~reserved)), examples.at(pieces.select(reserved))
 
 
 def as_tokens(examples: Examples, context: Context) -> Examples:

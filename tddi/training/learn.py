@@ -16,7 +16,7 @@ from tddi.nets.context import Context, Head
 from tddi.nets.shared import Shared
 from tddi.routing.answers import best_labels
 from tddi.routing.calibration import calibrate
-from tddi.training.batches import Batches, as_tokens, hold_out, label_shares
+from tddi.training.batches import Batches, as_tokens, hold_out, hold_out_reserved, label_shares
 from tddi.training.job import Job, Runtime, seeded
 from tddi.training.least_squares import least_squares, refitted
 from tddi.training.objective import Objective
@@ -63,7 +63,8 @@ def learn(
     indices, new_labels = targets.among(shared.schema.labels + old_labels)
     with seeded(runtime.device, settings.seed, stable_hash(name), 0 if old is None else old.counts.total) as rng:
         most_steps, run = (_CALIBRATION_STEPS, _CALIBRATION_RUN) if calibrated else (_CHECKED_STEPS, 1)
-        train, held_out = hold_out(Examples(inputs, indices), most_steps, rng, run)
+        examples = Examples(inputs, indices)
+        train, held_out = hold_out_reserved(examples, shared) or hold_out(examples, most_steps, rng, run)
         context = _start(shared, old, Counts.of(train), old_labels + new_labels).to(runtime.device)
         # Only gradient steps skip what is known; leaving it out of the counts would bias them.
         lessons = _mistakes(shared, old, train) if old is not None and settings.skip_known else train

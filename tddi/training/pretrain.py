@@ -14,7 +14,7 @@ from tddi.nets.memory import Memory
 from tddi.nets.parts import Parts
 from tddi.nets.shared import Schema, Shared
 from tddi.nets.windows import take
-from tddi.training.batches import Batches, as_tokens, hold_out, label_shares
+from tddi.training.batches import Batches, as_tokens, fingerprints, hold_out, label_shares
 from tddi.training.job import Job, Runtime, seeded
 from tddi.training.objective import Objective, Term
 
@@ -33,26 +33,45 @@ def pretrain(parts: Parts, inputs: Sequences, form: Form, targets: Targets, runt
     examples = Examples(inputs, targets.indices)
     counts = Counts.of(examples)
     possible_tokens = max(_LEAST_POSSIBLE_TOKENS[form], len(counts.vocabulary))
-    shares = counts.probabilities(possible_tokens)
-    schema = Schema(form, targets.names, targets.per_sequence, possible_tokens, unseen_share=float(shares[-1]))
     with seeded(runtime.device, parts.settings.seed) as rng:
+        train, held_out = hold_out(examples, _HELD_OUT_STEPS, rng)
+        background = Counts.of(train)
+        shares = background.probabilities(possible_tokens)
+        reserved = np.setdiff1d(fingerprints(held_out.inputs), fingerprints(train.inputs))
+        schema = Schema(
+            form,
+            targets.names,
+            targets.per_sequence,
+            possible_tokens,
+            float(shares[-1]),
+            len(reserved) / (len(train) + len(held_out)),
+        )
         shared = Shared(parts, schema)
+        shared.background.fill(background.vocabulary, shares[:-1])
+        shared.reserved.fill(reserved, np.ones(len(reserved)))
+
         embedding = torch.randn(len(counts.vocabulary) + 1, parts.embedding_size)
         context = Context(counts, embedding, shared.processor)
-        examples = as_tokens(examples, context)
-        _train(shared, context, examples, rng, runtime)
-        shared.background.fill(counts.vocabulary, shares[:-1])
-        _summarise(shared, context, examples.inputs)
+        train, held_out = as_tokens(train, context), as_tokens(held_out, context)
+        frequencies = label_shares(examples, len(schema.labels), schema.per_sequence)
+        _train(shared, context, train, held_out, frequencies, rng, runtime)
+        _summarise(shared, context, train.inputs)
     return shared.to(runtime.device)
 
 
-def _train(shared: Shared, context: Context, examples: Examples, rng: np.random.Generator, runtime: Runtime) -> None:
+def _train(
+    shared: Shared,
+    context: Context,
+    train: Examples,
+    held_out: Examples,
+    shares: np.ndarray,
+    rng: np.random.Generator,
+    runtime: Runtime,
+) -> None:
     training, calibrated = shared.parts.settings.training, shared.parts.calibrated
-    shares = label_shares(examples, len(shared.schema.labels), shared.schema.per_sequence)
     nn.init.normal_(shared.output.weight, std=0.02)
     shared.output.bias.data = torch.tensor(np.log(shares), dtype=torch.float32)
 
-    train, held_out = hold_out(examples, _HELD_OUT_STEPS, rng)
     budget = training.pretrain_epochs * train.size
     size = min(training.batch_size, max(_LEAST_BATCH, int(budget / training.pretrain_steps) // 64 * 64))
     steps = min(training.pretrain_steps, max(_LEAST_STEPS, int(budget / size)))

@@ -40,6 +40,22 @@ def test_false_alarms_come_at_the_stated_rate_and_no_more_at_other_lengths(train
     assert max(alarms.values()) <= 2 * rate
 
 
+@pytest.mark.parametrize("route_in", ["learn", "observe", "pretrain, then learn a part"])
+def test_data_that_pretraining_saw_does_not_raise_false_alarms(quick, route_in):
+    def sample(count, seed):
+        return np.random.default_rng(seed).zipf(1.3, size=(count, 10)) % 500
+
+    inputs, model = sample(3000, 0), TDDI(width=16, mask_current=True, training=quick)
+    if route_in == "learn":
+        model.learn(inputs, inputs, domain="a")
+    elif route_in == "observe":
+        model.observe(inputs, inputs, window=3000)
+    else:
+        model.pretrain(inputs, inputs).learn(inputs[::-2], inputs[::-2], domain="a")
+    assert model.route(sample(3000, 1)).unknown.mean() < 0.05  # as few as 150 sequences set the limit
+    assert model.route(499 - sample(300, 1)).unknown.mean() > 0.9
+
+
 @pytest.mark.parametrize("count", [4, 30, 1000])
 def test_the_limit_holds_on_average_however_few_scores_there_are(count):
     rng = np.random.default_rng(0)
