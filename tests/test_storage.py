@@ -77,3 +77,14 @@ def test_a_damaged_model_is_refused_with_the_cause(model, tmp_path, damage, mess
     damage(tmp_path)
     with pytest.raises((ValueError, FileNotFoundError), match=message):
         TDDI.load(tmp_path)
+
+
+def test_a_model_saved_in_format_1_still_gives_its_answers():
+    folder = Path(__file__).with_name("format_1")
+    expected, model = json.loads((folder / "expected.json").read_bytes()), TDDI.load(folder)
+    routing = model.route(expected["inputs"], exact=True)
+    assert (routing.domains, routing.unknown.tolist()) == (expected["domains"], expected["unknown"])
+    np.testing.assert_allclose(routing.discrepancy, expected["discrepancy"], atol=1e-3)
+    assert model.predict(expected["inputs"][:2]) == expected["predictions"]
+    assert model.pending == 3
+    assert model.flush().contexts == ["en", "fr"]
