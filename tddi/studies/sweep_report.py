@@ -15,6 +15,7 @@ from tddi.studies.summary import ROUTERS, Table, as_text, percent, task_name
 from tddi.studies.trends import Rate, by_width, gain, grouped, verdict
 
 _PRESET_COLOURS = {"default": COLOURS["tddi"], "paper": "#cc3311"}
+_BOUND: dict[str, Any] = {"marker": "v", "markerfacecolor": "white", "linestyle": ""}
 _TRENDS = {"error_sequence": "routing error", "error_sequence_top_down": "top-down error", "forgetting": "forgetting"}
 _READING = (
     "Points are means over seeds, and bars 95% intervals that cover both counting noise and the spread between seeds. "
@@ -80,6 +81,8 @@ def draw_errors(axes: Axes, cells: list[Results]) -> None:
     for router in ("unigram", "trigram", "shared_trigram"):
         rate = by_width(first, f"error_sequence_{router}")[first[0]["settings"]["width"]]
         axes.axhline(rate.mean or rate.interval[1], color=COLOURS[router], linestyle=":", label=ROUTERS[router])
+        if not rate.mean:
+            axes.plot(0.015, rate.interval[1], transform=axes.get_yaxis_transform(), color=COLOURS[router], **_BOUND)
     _finish(axes, cells, "error_sequence", "sentences routed wrongly")
 
 
@@ -114,10 +117,10 @@ def _draw_rates(axes: Axes, rates: dict[int, Rate], **style: Any) -> None:
     widths, means = np.array(list(rates)), np.array([rate.mean for rate in rates.values()])
     low, high = np.array([rate.interval for rate in rates.values()]).T
     seen = means > 0
-    axes.plot(widths, np.where(seen, means, high), **style)
+    axes.plot(widths, np.where(seen, means, np.nan), **style)
     bars = np.abs([low, high] - means)[:, seen]
     axes.errorbar(widths[seen], means[seen], bars, fmt="o", markersize=4, elinewidth=1, color=style["color"])
-    axes.plot(widths[~seen], high[~seen], "v", color=style["color"], markerfacecolor="white")
+    axes.plot(widths[~seen], high[~seen], color=style["color"], **_BOUND)
 
 
 def _finish(axes: Axes, cells: list[Results], metric: str, title: str, log: bool = True) -> None:
@@ -128,7 +131,7 @@ def _finish(axes: Axes, cells: list[Results], metric: str, title: str, log: bool
     axes.yaxis.set_minor_formatter(NullFormatter())
     if log:
         low, high = np.log10(axes.get_ylim())
-        axes.set_ylim(10 ** max(np.floor(low), -6), min(10 ** np.ceil(high), 1.3))
+        axes.set_ylim(10 ** max(np.floor(low), -5), min(10 ** np.ceil(high), 1.3))
     _width_axis(axes, cells, title)
 
 

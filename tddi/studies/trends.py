@@ -57,7 +57,7 @@ def by_width(cells: list[Results], metric: str) -> dict[int, Rate]:
 
 def gain(narrow: Rate, wide: Rate) -> str:
     """The factor by which a rate fell."""
-    if not narrow.mean:
+    if not wide.mean and narrow.mean < wide.interval[1]:
         return ""
     return f"{narrow.mean / wide.mean:.1f}x" if wide.mean else f"> {narrow.mean / wide.interval[1]:.1f}x"
 

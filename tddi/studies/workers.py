@@ -15,6 +15,8 @@ import loky
 from tddi.data.corpus import Corpus
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+# loky takes a worker that has grown by 300 MB for leaking, and any cell grows one by more.
+_ENVIRONMENT = _ONE_THREAD | {"LOKY_MAX_MEMORY_LEAK_SIZE": "8e9"}
 _CONNECTION_SECONDS = 10
 
 
@@ -38,7 +40,7 @@ def _local(corpus: Corpus, count: int) -> Iterator[Workers]:
     def submit(task: Callable[..., Any], *arguments: Any) -> Future[Any]:
         idle = (pool for pool, last in latest.items() if last.done() and not _crashed(last))
         pool = next(idle, None) or loky.ProcessPoolExecutor(
-            1, env=_ONE_THREAD, initializer=_die_with, initargs=(os.getpid(),)
+            1, env=_ENVIRONMENT, initializer=_die_with, initargs=(os.getpid(),)
         )
         latest[pool] = pool.submit(task, corpus, *arguments)
         return latest[pool]
