@@ -8,16 +8,30 @@ if TYPE_CHECKING:
     from tddi.data.tokenizer import Tokenizer
     from tddi.model import TDDI
     from tddi.nets.windows import Windowed
+    from tddi.router import DomainRouter, load
     from tddi.routing.result import Routing
     from tddi.settings import Training
     from tddi.studies.experiment import experiment
     from tddi.studies.sweep import sweep
 
-__all__ = ["TDDI", "Routing", "Tokenizer", "Training", "Windowed", "experiment", "read", "sweep"]
+__all__ = [
+    "TDDI",
+    "DomainRouter",
+    "Routing",
+    "Tokenizer",
+    "Training",
+    "Windowed",
+    "experiment",
+    "load",
+    "read",
+    "sweep",
+]
 
 # Imported on first use, so that the command starts without torch.
 _HOMES = {
     "TDDI": "model",
+    "DomainRouter": "router",
+    "load": "router",
     "Routing": "routing.result",
     "Tokenizer": "data.tokenizer",
     "Training": "settings",

@@ -1,34 +1,21 @@
 """The `TDDI` class."""
 
-from collections.abc import Callable, Collection
-from dataclasses import replace
-from datetime import timedelta
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import torch
 
-from tddi import storage
-from tddi.contexts.observations import Observations
-from tddi.contexts.placing import Placement, Placer
-from tddi.contexts.windows import Inbox, window_ends
-from tddi.data.inputs import Form, Inputs, Targets, pack_inputs, pack_targets
-from tddi.data.sequences import Sequences
+from tddi.core import Core, OnPlaced, Times, Window
+from tddi.data.inputs import Inputs
 from tddi.data.tokenizer import RECIPE_TOKENIZER, Tokenizer
-from tddi.nets.inference import choose_device
-from tddi.nets.parts import Discrepancy, Factory, OwnParts, assemble
+from tddi.nets.parts import Discrepancy, Factory, OwnParts
 from tddi.routing import answers
 from tddi.routing.result import Routing
-from tddi.routing.stream import Stream
-from tddi.settings import Preset, Settings, Training, check_count
-from tddi.snapshot import Snapshot
-from tddi.training.job import Runtime
-from tddi.training.pretrain import pretrain
+from tddi.settings import Preset, Settings, Training
 
 
-class TDDI:
+class TDDI(Core):
     """A continual learner that infers each input's domain from the top down.
 
     `inputs` is a collection of sequences: strings, lists of strings, or lists or arrays of integer ids.
@@ -83,60 +70,30 @@ class TDDI:
     ) -> None:
         masked = preset == "paper" if mask_current is None else mask_current
         merges = preset != "paper" if merge is None else merge
-        self.settings = Settings(
-            width, seed, preset, masked, training or Training(), merges, skip_known, false_alarm_rate
-        )
-        self.tokenizer = tokenizer or (RECIPE_TOKENIZER if preset == "paper" else Tokenizer())
-        self._own_parts = OwnParts(processor, center, action_model, discrepancy)
-        check_count("devices", devices)
-        self._runtime = Runtime(choose_device(device), None if log_dir is None else Path(log_dir), verbose, devices)
-        self._snapshot: Snapshot | None = None
-        self._inbox = Inbox()
-
-    def __repr__(self) -> str:
-        return f"TDDI(width={self.settings.width}, preset={self.settings.preset!r}, contexts={self.contexts})"
-
-    @property
-    def contexts(self) -> list[str]:
-        """The names of the contexts, oldest first."""
-        return [] if self._snapshot is None else list(self._snapshot.contexts)
-
-    @property
-    def device(self) -> torch.device:
-        return self._runtime.device
-
-    @property
-    def pending(self) -> int:
-        """The number of observed sequences that no context has learned yet."""
-        return sum(map(len, self._inbox.parts))
+        settings = Settings(width, seed, preset, masked, training or Training(), merges, skip_known, false_alarm_rate)
+        tokenizer = tokenizer or (RECIPE_TOKENIZER if preset == "paper" else Tokenizer())
+        own_parts = OwnParts(processor, center, action_model, discrepancy)
+        super().__init__(settings, tokenizer, own_parts, device, devices, log_dir, verbose)
 
     def pretrain(self, inputs: Inputs, targets: Inputs) -> Self:
         """Train Center and ActionModel, and freeze them. This makes no context."""
-        if self.contexts:
-            raise RuntimeError("pretrain would invalidate the existing contexts; start a new model instead")
-        self._snapshot = self._pretrained(*self._lesson(inputs, targets, None))
-        return self
+        return self._pretrain(inputs, targets)
 
     def learn(self, inputs: Inputs, targets: Inputs, *, domain: str) -> Self:
         """Make a context named `domain`, or give it more data. No other context changes.
 
         A model that was not pretrained pretrains on these data first.
         """
-        if not isinstance(domain, str) or not domain:
-            raise TypeError(f"domain must be a string that is not empty, but got {domain!r}")
-        sequences, form, labels = self._lesson(inputs, targets, self._snapshot)
-        snapshot = self._snapshot or self._pretrained(sequences, form, labels)
-        self._snapshot = snapshot.learning(str(domain), sequences, labels, self._runtime, distinct=True)
-        return self
+        return self._learn(inputs, targets, domain)
 
     def observe(
         self,
         inputs: Inputs,
         targets: Inputs,
         *,
-        times: Collection[Any] | None = None,
-        window: str | timedelta | int | None = None,
-        on_placed: Callable[[Placement], object] | None = None,
+        times: Times = None,
+        window: Window = None,
+        on_placed: OnPlaced = None,
     ) -> Self:
         """Take in the next sequences of a stream with no domain names, and learn from each window that closes.
 
@@ -146,145 +103,21 @@ class TDDI:
                 By default that of the last call, and at first "24h" or 1000.
             on_placed: Called for each group of sequences that went to a context.
         """
-        sequences, form, labels = self._examples(inputs, targets, self._snapshot)
-        if not len(sequences):
-            return self
-        before = self._inbox.position
-        ends, position = window_ends(before, len(sequences), times, window)
-        arrived = Observations(sequences, labels, np.arange(before.arrived, position.arrived))
-        placer = self._placer(replace(self._inbox, position=replace(position, form=form or before.form)))
-        for start, end in pairwise([0, *ends, None]):
-            rows = np.arange(start or 0, len(sequences) if end is None else end)
-            placer.inbox = placer.inbox.adding(arrived.select(rows[sequences.lengths[rows] > 0]))
-            if end is not None:
-                placer.close(final=False)
-        return self._adopt(placer, on_placed)
+        return self._observe(inputs, targets, times, window, on_placed)
 
-    def flush(self, *, on_placed: Callable[[Placement], object] | None = None) -> Self:
-        """Close the open window and learn from everything pending, however little."""
-        placer = self._placer(self._inbox.moved(slot=None))
-        if self.pending:
-            placer.close(final=True)
-        return self._adopt(placer, on_placed)
-
-    def forget(self, domain: str) -> Self:
-        """Remove a context. What pretraining learned from the same data stays."""
-        self._snapshot = self._trained().without(domain)
-        return self
-
-    def route(self, inputs: Inputs, *, exact: bool = False) -> Routing:
-        """Find each sequence's context; `exact` prunes nothing. An empty sequence ties, and goes to the oldest."""
-        snapshot = self._trained()
-        return snapshot.route(self._pack(inputs, snapshot)[0], exact)
-
-    def stream(self, switch_probability: float = 0.01) -> Stream:
-        """A filter that takes a token at a time, and expects a switch of domain this often a token."""
-        snapshot = self._trained()
-
-        def key(token: Any) -> int:
-            return int(self._pack([[token.item() if hasattr(token, "item") else token]], snapshot)[0].values[0])
-
-        return Stream(list(snapshot.contexts), snapshot.scorer, snapshot.calibration, key, switch_probability)
-
-    def predict(self, inputs: Inputs, *, domain: str | None = None) -> list[Any]:
+    def predict(self, inputs: Inputs, *, domain: str | None = None, routing: Routing | None = None) -> list[Any]:
         """For each sequence, a label or a list of labels, from its best context or from `domain`."""
         snapshot = self._trained()
         sequences, _ = self._pack(inputs, snapshot)
         if domain is not None:
             return answers.predictions(snapshot.shared, snapshot.context(domain), sequences)
-        contexts, winners = list(snapshot.contexts.values()), snapshot.route(sequences).discrepancy.argmin(1)
+        contexts, winners = (
+            list(snapshot.contexts.values()),
+            (routing or snapshot.route(sequences)).discrepancy.argmin(1),
+        )
         predictions: dict[int, Any] = {}
         for winner in np.unique(winners):
             rows = np.flatnonzero(winners == winner)
             answered = answers.predictions(snapshot.shared, contexts[winner], sequences.select(rows))
             predictions.update(zip(rows.tolist(), answered, strict=True))
         return [predictions[row] for row in range(len(sequences))]
-
-    def macro_states(self, inputs: Inputs, *, domain: str) -> list[np.ndarray]:
-        """Each sequence's states under one context, `[steps, width]`."""
-        snapshot = self._trained()
-        return answers.macro_states(snapshot.shared, snapshot.context(domain), self._pack(inputs, snapshot)[0])
-
-    def terms(self, inputs: Inputs, *, oracle: str | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """The top-down and the bottom-up term, each `[steps, contexts]`, with the sequences end to end.
-
-        With `oracle`, Center reads that context's states whichever context it judges, as in the paper.
-        """
-        snapshot = self._trained()
-        history_from = None if oracle is None else snapshot.column(oracle)
-        return snapshot.scorer.terms(self._pack(inputs, snapshot)[0], history_from)
-
-    def save(self, folder: str | Path) -> None:
-        """Write the model, with any pending observations, into a folder. A crash leaves the old one whole."""
-        if self._snapshot is None and not self.pending:
-            raise RuntimeError("the model is untrained, so there is nothing to save; call learn first")
-        stored = storage.Stored(self.settings, self.tokenizer, self._own_parts, self._snapshot, self._inbox)
-        storage.save(stored, Path(folder))
-
-    @classmethod
-    def load(
-        cls,
-        folder: str | Path,
-        *,
-        device: str | torch.device = "auto",
-        log_dir: str | Path | None = None,
-        verbose: bool = False,
-        **own_parts: Any,
-    ) -> Self:
-        """Open a saved model; no stored code runs. Pass again any parts that it was built with."""
-        model = cls(device=device, log_dir=log_dir, verbose=verbose)
-        model._own_parts = OwnParts(**own_parts)
-        stored = storage.load(Path(folder), model._own_parts, model._runtime.device)
-        model.settings, model.tokenizer = stored.settings, stored.tokenizer
-        model._snapshot, model._inbox = stored.snapshot, stored.inbox
-        return model
-
-    def _trained(self) -> Snapshot:
-        snapshot = self._snapshot
-        if snapshot is None or not snapshot.contexts:
-            fix = "flush() to close the open window" if self.pending else "learn(inputs, targets, domain=...) first"
-            raise RuntimeError(f"the model has no context yet; call {fix}")
-        return snapshot
-
-    def _pretrained(self, sequences: Sequences, form: Form, targets: Targets) -> Snapshot:
-        parts = assemble(self.settings, self._own_parts)
-        return Snapshot(pretrain(parts, sequences, form, targets, self._runtime))
-
-    def _placer(self, inbox: Inbox) -> Placer:
-        return Placer(self._snapshot, inbox, self._pretrained, self._runtime)
-
-    def _adopt(self, placer: Placer, on_placed: Callable[[Placement], object] | None) -> Self:
-        self._snapshot, self._inbox = placer.snapshot, placer.inbox
-        if on_placed is not None:
-            for placement in placer.placements:
-                on_placed(placement)
-        return self
-
-    def _pack(self, inputs: Inputs, snapshot: Snapshot | None) -> tuple[Sequences, Form | None]:
-        sequences, form = pack_inputs(inputs, self.tokenizer)
-        fixed = snapshot.shared.schema.form if snapshot else self._inbox.position.form
-        # Hashing into buckets gives ids, so such a model takes either form.
-        if form and fixed and form != fixed and self.tokenizer.buckets is None:
-            raise TypeError(f"the model was trained on {fixed}, but inputs hold {form}")
-        return sequences, form
-
-    def _examples(
-        self, inputs: Inputs, targets: Inputs, snapshot: Snapshot | None
-    ) -> tuple[Sequences, Form | None, Targets]:
-        sequences, form = self._pack(inputs, snapshot)
-        labels = pack_targets(targets, sequences, self.tokenizer if self.settings.mask_current else None)
-        if not len(sequences):
-            return sequences, form, labels
-        if labels.per_sequence and self.settings.mask_current:
-            raise ValueError("mask_current=True needs a label per token; pass mask_current=False")
-        fixed = snapshot.shared.schema if snapshot else self._inbox.chain and self._inbox.chain[1].targets
-        if fixed and labels.per_sequence != fixed.per_sequence:
-            trained, given = ("token", "sequence") if labels.per_sequence else ("sequence", "token")
-            raise ValueError(f"the model was trained on a label per {trained}, but got one per {given}")
-        return sequences, form, labels
-
-    def _lesson(self, inputs: Inputs, targets: Inputs, snapshot: Snapshot | None) -> tuple[Sequences, Form, Targets]:
-        sequences, form, labels = self._examples(inputs, targets, snapshot)
-        if form is None or not sequences.size:
-            raise ValueError("inputs hold no tokens, so there is nothing to learn from")
-        return sequences, form, labels

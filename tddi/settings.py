@@ -72,6 +72,7 @@ class Settings:
     merge: bool = True
     skip_known: bool = False
     false_alarm_rate: float = 0.01
+    has_targets: bool = True
 
     def __post_init__(self) -> None:
         check_count("width", self.width, most=MAX_WIDTH)

@@ -4,6 +4,8 @@ import hashlib
 import json
 import re
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -26,7 +28,7 @@ from tddi.nets.shared import Schema, Shared
 from tddi.settings import Settings, Training
 from tddi.snapshot import Snapshot
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "tddi.json"
 _CONTEXT_NUMBERS = ("steps_trained", "background_weight")
 _CONTEXT_ARRAYS = ("held_out_scores", "temperature_losses")
@@ -77,17 +79,35 @@ def save(stored: Stored, folder: Path) -> None:
 
 
 def load(folder: Path, own_parts: OwnParts, device: torch.device) -> Stored:
+    with _reading(folder) as manifest:
+        _check_parts(manifest, own_parts, folder)
+        # Building networks draws starting weights.
+        with torch.random.fork_rng([]), torch.inference_mode(False):
+            return _rebuild(manifest, _read_tensors(folder, manifest["tensors_sha256"]), own_parts, device)
+
+
+def read_settings(folder: Path) -> Settings:
+    with _reading(folder) as manifest:
+        return _settings(manifest)
+
+
+@contextmanager
+def _reading(folder: Path) -> Iterator[dict[str, Any]]:
+    """The manifest; what does not fit it is reported as damage."""
     if not (folder / MANIFEST).is_file():
         raise FileNotFoundError(f"{folder} is not a saved model: it has no {MANIFEST}")
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
-        _check_readable(manifest, own_parts, folder)
-        # Building networks draws starting weights.
-        with torch.random.fork_rng([]), torch.inference_mode(False):
-            return _rebuild(manifest, _read_tensors(folder, manifest["tensors_sha256"]), own_parts, device)
+        if manifest["format"] not in range(1, FORMAT + 1):
+            raise ValueError(f"{folder} has format {manifest['format']}, not {FORMAT}; upgrade tddi to open it")
+        yield manifest
     except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, RuntimeError) as error:
         cause = " ".join(f"{type(error).__name__}: {error}".split())
         raise ValueError(f"{folder} is damaged, or does not fit the parts given ({cause})") from error
+
+
+def _settings(manifest: dict[str, Any]) -> Settings:
+    return Settings(**manifest["settings"] | {"training": Training(**manifest["settings"]["training"])})
 
 
 def _tensor_file(digest: str) -> str:
@@ -121,9 +141,7 @@ def _arrays(owner: object, *names: str) -> Tensors:
     return {name: torch.tensor(getattr(owner, name)) for name in names}
 
 
-def _check_readable(manifest: dict[str, Any], own_parts: OwnParts, folder: Path) -> None:
-    if manifest["format"] != FORMAT:
-        raise ValueError(f"{folder} has format {manifest['format']}, not {FORMAT}; upgrade tddi to open it")
+def _check_parts(manifest: dict[str, Any], own_parts: OwnParts, folder: Path) -> None:
     if manifest["own_parts"] != own_parts.names:
         raise ValueError(
             f"{folder} was saved with its own {manifest['own_parts']}, but load was given {own_parts.names}; "
@@ -146,7 +164,7 @@ def _read_tensors(folder: Path, digest: str) -> dict[str, Tensors]:
 
 
 def _rebuild(manifest: dict[str, Any], groups: dict[str, Tensors], own_parts: OwnParts, device: torch.device) -> Stored:
-    settings = Settings(**manifest["settings"] | {"training": Training(**manifest["settings"]["training"])})
+    settings = _settings(manifest)
     parts = assemble(settings, own_parts)
     snapshot = None if manifest["schema"] is None else _rebuild_snapshot(manifest, groups, parts, device)
     return Stored(settings, Tokenizer(**manifest["tokenizer"]), own_parts, snapshot, _rebuild_inbox(manifest, groups))

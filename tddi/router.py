@@ -1,0 +1,72 @@
+"""The `DomainRouter` class."""
+
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+
+from tddi import storage
+from tddi.core import Core, OnPlaced, Times, Window
+from tddi.data.inputs import Inputs
+from tddi.data.tokenizer import Tokenizer
+from tddi.model import TDDI
+from tddi.nets.parts import Discrepancy, Factory, OwnParts
+from tddi.settings import Settings, Training
+
+
+class DomainRouter(Core):
+    """Says which domain an input is from, or that none explains it: `TDDI` without targets, with its arguments.
+
+    >>> router = DomainRouter(width=8)
+    >>> _ = router.learn(["the cat sleeps", "a dog runs"], domain="en")
+    >>> _ = router.learn(["le chat dort", "un chien court"], domain="fr")
+    >>> router.route(["un chat court"]).domains
+    ['fr']
+    """
+
+    def __init__(
+        self,
+        width: int = 48,
+        seed: int = 0,
+        *,
+        training: Training | None = None,
+        merge: bool = True,
+        false_alarm_rate: float = 0.01,
+        tokenizer: Tokenizer | None = None,
+        processor: Factory | None = None,
+        center: Factory | None = None,
+        discrepancy: Discrepancy | None = None,
+        device: str | torch.device = "auto",
+        devices: int = 1,
+        log_dir: str | Path | None = None,
+        verbose: bool = False,
+    ) -> None:
+        settings = Settings(
+            width,
+            seed,
+            training=training or Training(),
+            merge=merge,
+            false_alarm_rate=false_alarm_rate,
+            has_targets=False,
+        )
+        own_parts = OwnParts(processor, center, None, discrepancy)
+        super().__init__(settings, tokenizer or Tokenizer(), own_parts, device, devices, log_dir, verbose)
+
+    def pretrain(self, inputs: Inputs) -> Self:
+        """Train Center, and freeze it. This makes no context."""
+        return self._pretrain(inputs, None)
+
+    def learn(self, inputs: Inputs, *, domain: str) -> Self:
+        """Make a context named `domain`, or give it more data. The first call pretrains, if nothing has."""
+        return self._learn(inputs, None, domain)
+
+    def observe(
+        self, inputs: Inputs, *, times: Times = None, window: Window = None, on_placed: OnPlaced = None
+    ) -> Self:
+        """Take in the next sequences of a stream with no domain names; see `TDDI.observe`."""
+        return self._observe(inputs, None, times, window, on_placed)
+
+
+def load(folder: str | Path, **options: Any) -> TDDI | DomainRouter:
+    """Open a saved model as the class that saved it. The options are those of `TDDI.load`."""
+    return (TDDI if storage.read_settings(Path(folder)).has_targets else DomainRouter).load(folder, **options)
