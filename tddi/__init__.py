@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tddi.data.readers import read
     from tddi.data.tokenizer import Tokenizer
+    from tddi.encoders import HuggingFaceEncoder
     from tddi.model import TDDI
     from tddi.nets.windows import Windowed
     from tddi.router import DomainRouter, load
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 __all__ = [
     "TDDI",
     "DomainRouter",
+    "HuggingFaceEncoder",
     "Routing",
     "Tokenizer",
     "Training",
@@ -31,6 +33,7 @@ __all__ = [
 _HOMES = {
     "TDDI": "model",
     "DomainRouter": "router",
+    "HuggingFaceEncoder": "encoders",
     "load": "router",
     "Routing": "routing.result",
     "Tokenizer": "data.tokenizer",
