@@ -7,18 +7,24 @@ if TYPE_CHECKING:
     from tddi.data.readers import read
     from tddi.data.tokenizer import Tokenizer
     from tddi.encoders import HuggingFaceEncoder
+    from tddi.experts.adapters import RoutedAdapters
+    from tddi.experts.model import RoutedModel
     from tddi.model import TDDI
     from tddi.nets.windows import Windowed
     from tddi.router import DomainRouter, load
     from tddi.routing.result import Routing
     from tddi.settings import Training
+    from tddi.sklearn import DomainClassifier
     from tddi.studies.experiment import experiment
     from tddi.studies.sweep import sweep
 
 __all__ = [
     "TDDI",
+    "DomainClassifier",
     "DomainRouter",
     "HuggingFaceEncoder",
+    "RoutedAdapters",
+    "RoutedModel",
     "Routing",
     "Tokenizer",
     "Training",
@@ -35,6 +41,9 @@ _HOMES = {
     "DomainRouter": "router",
     "HuggingFaceEncoder": "encoders",
     "load": "router",
+    "DomainClassifier": "sklearn",
+    "RoutedAdapters": "experts.adapters",
+    "RoutedModel": "experts.model",
     "Routing": "routing.result",
     "Tokenizer": "data.tokenizer",
     "Training": "settings",

@@ -1,0 +1,1 @@
+"""Send each row of a batch to one of the user's own models."""

@@ -1,0 +1,78 @@
+"""Find the rows in the arguments of a call."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+from tddi.core import Core
+from tddi.data.inputs import Inputs
+from tddi.routing.result import Routing
+
+Array = torch.Tensor | np.ndarray
+
+
+def route_call(router: Core, args: tuple[Any, ...], kwargs: dict[str, Any], route_on: Inputs | None) -> Routing:
+    """Route `route_on`, or else the call's `input_ids` or first argument, under its `attention_mask`."""
+    if args and isinstance(args[0], Mapping):
+        return route_call(router, (), {**args[0], **kwargs}, route_on)
+    named = [value for name, value in kwargs.items() if name != "attention_mask"]
+    given: list[Any] = [kwargs.get("input_ids"), *args, *named]
+    batch = next((value for value in given if value is not None), None)
+    if route_on is None:
+        if count_rows(batch) is None:
+            raise TypeError(f"the batch must be a tensor, an array or a list, but got {type(batch).__name__}")
+        if any(is_cache(value) and value.get_seq_length() for value in given):
+            raise ValueError("with a cache, the batch holds only the latest steps; pass the prompt as route_on")
+        return router.route(_unpadded(batch, kwargs.get("attention_mask")))
+    routing = router.route(route_on)
+    if count_rows(batch) not in (None, len(routing.discrepancy)):
+        raise ValueError(f"route_on has {len(routing.discrepancy)} sequences, but the batch has {count_rows(batch)}")
+    return routing
+
+
+def count_rows(value: Any) -> int | None:
+    """The length of an array, a list or a tuple of strings. Anything else has no rows."""
+    if isinstance(value, Array):
+        return len(value) if value.ndim else None
+    is_texts = isinstance(value, tuple) and all(isinstance(item, str) for item in value)
+    return len(value) if is_texts or isinstance(value, list) else None
+
+
+def is_cache(value: Any) -> bool:
+    """Whether this is a Hugging Face cache of keys and values."""
+    return hasattr(value, "get_seq_length")
+
+
+def take_rows(value: Any, rows: np.ndarray, count: int) -> Any:
+    """Those rows of whatever has `count` rows, inside tuples and dicts too. The rest is left whole."""
+    if is_cache(value):
+        raise ValueError("the rows go to several experts, which cannot share a cache; pass whole sequences")
+    if count_rows(value) == count:
+        return value[rows] if isinstance(value, Array) else type(value)(value[row] for row in rows)
+    if isinstance(value, Mapping):
+        return like(value, {name: take_rows(item, rows, count) for name, item in value.items()})
+    if isinstance(value, tuple | list):
+        return like(value, [take_rows(item, rows, count) for item in value])
+    return value
+
+
+def like(container: Any, items: Any) -> Any:
+    """A container of the same type, named tuples included, with other items."""
+    return container._make(items) if hasattr(container, "_make") else type(container)(items)
+
+
+def _unpadded(batch: Any, mask: Any) -> Inputs:
+    if isinstance(batch, torch.Tensor):
+        batch = (batch.float() if batch.is_floating_point() else batch).numpy(force=True)
+    if mask is None:
+        is_table = isinstance(batch, np.ndarray) and batch.ndim == 2 and batch.dtype.kind == "f"
+        return batch[:, None] if is_table else batch
+    batch, mask = np.asarray(batch), torch.as_tensor(mask).bool().numpy(force=True)
+    if mask.ndim != 2 or mask.shape != batch.shape[:2]:
+        raise ValueError(
+            f"attention_mask has the shape {list(mask.shape)}, not the batch's {list(batch.shape[:2])}; "
+            "pass the sequences as route_on"
+        )
+    return [sequence[kept] for sequence, kept in zip(batch, mask, strict=True)]

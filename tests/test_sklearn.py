@@ -1,0 +1,66 @@
+import copy
+import pickle
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
+
+from tddi import DomainClassifier, Training
+
+TINY = Training(pretrain_steps=5, learn_steps=5, center_units=8, action_units=8)
+WORDS = {20: "le chat chien dort", 3: "the cat dog sleeps", 100: "die Katze Hund ruht"}
+
+
+def texts(labels, seed=0):
+    rng = np.random.default_rng(seed)
+    return [" ".join(rng.choice(WORDS[label].split(), 5)) for label in labels]
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return DomainClassifier(8, training=TINY).fit(texts([20, 3] * 5), [20, 3] * 5)
+
+
+def test_labels_keep_their_type_and_columns_follow_the_sorted_classes(fitted):
+    tests = texts([3, 20, 3], seed=1)
+    assert (fitted.classes_.tolist(), fitted.predict(tests).tolist()) == ([3, 20], [3, 20, 3])
+    np.testing.assert_allclose(fitted.predict_proba(tests), [[1, 0], [0, 1], [1, 0]], atol=0.1)
+    np.testing.assert_array_equal(fitted.transform(tests), fitted.router_.route(tests, exact=True).discrepancy[:, ::-1])
+
+
+def test_texts_may_be_a_table_of_one_column(fitted):
+    tests = texts([3, 20], seed=1)
+    np.testing.assert_array_equal(fitted.transform(np.array(tests)[:, None]), fitted.transform(tests))
+
+
+def test_partial_fit_adds_a_class_and_changes_no_other(fitted):
+    tests = texts([3, 20, 100], seed=1)
+    grown = copy.copy(fitted).partial_fit(texts([100] * 5), [100] * 5)
+    assert grown.predict(tests).tolist() == [3, 20, 100]
+    np.testing.assert_allclose(grown.transform(tests)[:, :2], fitted.transform(tests), rtol=1e-5)
+
+
+def test_a_failed_partial_fit_changes_nothing_and_fit_starts_afresh(fitted):
+    classifier = pickle.loads(pickle.dumps(fitted))
+    with pytest.raises(TypeError, match="label 7"):
+        classifier.partial_fit(["die Katze", None], [100, 7])
+    assert (classifier.classes_.tolist(), classifier.router_.contexts) == ([3, 20], ["20", "3"])
+    assert classifier.fit(["die Katze"], ["de"]).router_.contexts == ["de"]
+
+
+def test_a_clone_is_unfitted_and_checks_its_data(fitted):
+    with pytest.raises(NotFittedError):
+        clone(fitted).predict(["le chat"])
+    with pytest.raises(ValueError, match="inconsistent numbers of samples"):
+        clone(fitted).fit(["le chat"], [1, 2])
+    with pytest.raises(ValueError, match="continuous"):
+        clone(fitted).fit(["le chat"], [0.5])
+
+
+def test_grid_search_on_texts(fitted):
+    labels = [20, 3] * 8
+    search = GridSearchCV(fitted, {"width": [4]}, cv=2, scoring="roc_auc", error_score="raise")
+    assert search.fit(texts(labels), labels).best_score_ == 1
+    assert search.best_estimator_.router_.settings.width == 4
