@@ -17,7 +17,7 @@ TEXT_COLUMNS = (*RECIPE_COLUMNS, "text")
 _MOST_NAMES_LISTED = 20
 
 
-def find_column(columns: Sequence[str], name: str) -> str | None:
+def find_column(columns: Sequence[str], name: str, option: str = "column") -> str | None:
     """The column called `name`, whatever its letter case and outer spaces, or None.
 
     >>> find_column(["Text", "Domain"], "domain")
@@ -25,8 +25,16 @@ def find_column(columns: Sequence[str], name: str) -> str | None:
     """
     matches = [column for column in columns if column.strip().casefold() == name.strip().casefold()]
     if len(matches) > 1:
-        raise ValueError(f"{listed(matches)} could each be {name!r}; give the exact name with --column")
+        raise ValueError(f"{listed(matches)} could each be {name!r}; give the exact name with --{option}")
     return matches[0] if matches else None
+
+
+def named_column(columns: Sequence[str], name: str, option: str = "column") -> str:
+    """The column that the user named with `--option`."""
+    found = name if name in columns else find_column(columns, name, option)
+    if found is None:
+        raise ValueError(f"no column {name!r}; {_hint(columns, option)}")
+    return found
 
 
 def listed(names: Sequence[str]) -> str:
@@ -56,7 +64,7 @@ def list_in(cell: str) -> list[Any] | None:
 def documents_in(dataset: Dataset, column: str | None) -> list[str]:
     """The non-empty texts of `column`, or of the column most likely to hold them."""
     types = {field.name: field.type for field in dataset.data.schema}
-    name = _default_column(types) if column is None else _named_column(list(types), column)
+    name = _default_column(types) if column is None else named_column(list(types), column)
     cells = dataset[name][:]
     if not _is_text(types[name]) and any(cells):
         raise ValueError(f"column {name!r} holds {types[name]}, not text; {_hint(list(types))}")
@@ -64,13 +72,6 @@ def documents_in(dataset: Dataset, column: str | None) -> list[str]:
     if not documents:
         raise ValueError(f"column {name!r} is empty in every row")
     return documents
-
-
-def _named_column(columns: list[str], name: str) -> str:
-    found = name if name in columns else find_column(columns, name)
-    if found is None:
-        raise ValueError(f"no column {name!r}; {_hint(columns)}")
-    return found
 
 
 def _default_column(types: dict[str, DataType]) -> str:
@@ -84,8 +85,8 @@ def _default_column(types: dict[str, DataType]) -> str:
     return text_columns[0]
 
 
-def _hint(columns: list[str]) -> str:
-    return f"choose one of {listed(columns)} with --column"
+def _hint(columns: Sequence[str], option: str = "column") -> str:
+    return f"choose one of {listed(columns)} with --{option}"
 
 
 def _is_text(column_type: DataType) -> bool:

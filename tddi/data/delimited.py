@@ -2,11 +2,13 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice, pairwise
-from typing import IO, Any
+from typing import Any
 
+from tddi.data.batches import Entry
 from tddi.data.columns import TEXT_COLUMNS, list_in
 
 _DELIMITERS = ",;\t|"
@@ -16,26 +18,44 @@ _MOST_TITLE_ROWS = 4
 _LONGEST_CELL = 2**31 - 1
 # No leading zeros and no more digits than a float holds: `007` and long ids are names.
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+][0-9]+)?")
+_TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
+_FIGURE_OR_EMPTY = re.compile(r"[-+.,\d\s]*|=.*")
 _THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2},[0-9]{3}")
 
+_IsHeader = Callable[[list[str]], bool]
 
-def parse_delimited(text: IO[str], usual_delimiter: str) -> dict[str, list[Any]]:
-    """The columns under the header. Cells are text, unless a whole column is numbers or lists."""
-    sample = list(islice(text, _SAMPLE_LINES))
+
+def parse_delimited(lines: Iterable[str], usual_delimiter: str, expected: Sequence[str] = ()) -> Iterator[Entry]:
+    """The rows under the header, with every cell as text. `expected` names help to find the header."""
+    known = {name.casefold() for name in (*TEXT_COLUMNS, *expected)}
+
+    def is_header(row: list[str]) -> bool:
+        return any(cell.casefold() in known for cell in row)
+
+    lines = iter(lines)
     with _long_cells():
-        delimiter, title_rows = _layout(sample, usual_delimiter)
-        numbered_rows = islice(_numbered_rows(chain(sample, text), delimiter), title_rows, None)
+        sample = _sample(lines, is_header)
+        delimiter, title_rows = _layout(sample, usual_delimiter, is_header)
+        numbered_rows = islice(_numbered_rows(chain(sample, lines), delimiter), title_rows, None)
         _, header = next(numbered_rows, (0, []))
-        rows = [_fitted(row, header, line) for line, row in numbered_rows if row != header]
+        names = [name or f"column_{index + 1}" for index, name in enumerate(header)]
+        if repeated := [name for name, count in Counter(names).items() if count > 1]:
+            raise ValueError(f"the header has two columns called {repeated[0]!r}")
+        unnamed = set(names) - set(header)
+        for line, row in _without_totals(numbered_rows):
+            if row != header:
+                record = dict(zip(names, _fitted(row, header, line), strict=False))
+                for name in unnamed:
+                    if not record[name]:
+                        del record[name]
+                yield Entry(f"line {line}", record, delimiter)
 
-    columns: dict[str, list[Any]] = {}
-    for index, name in enumerate(header):
-        cells = [row[index] for row in rows]
-        if name in columns:
-            raise ValueError(f"the header has two columns called {name!r}")
-        if name or any(cells):
-            columns[name or f"column_{index + 1}"] = _typed(cells, decimal_comma=delimiter == ";")
-    return columns
+
+def typed(cells: list[str | None], delimiter: str) -> list[Any]:
+    """A whole column as numbers or as lists if it is nothing else, and otherwise as text."""
+    texts = [cell or "" for cell in cells]
+    numerals = _with_decimal_points(texts) if delimiter == ";" else texts
+    return _all_parsed(numerals, _number_in) or _all_parsed(texts, list_in) or [text or None for text in texts]
 
 
 @contextmanager
@@ -62,24 +82,51 @@ def _numbered_rows(lines: Iterable[str], delimiter: str, strict: bool = True) ->
         ) from error
 
 
-def _layout(sample: list[str], usual_delimiter: str) -> tuple[str, int]:
+def _without_totals(numbered_rows: Iterable[tuple[int, list[str]]]) -> Iterator[tuple[int, list[str]]]:
+    """Refuse a last row of totals. Only a row that looks like one waits for the next."""
+    suspect = None
+    for line, row in numbered_rows:
+        if suspect:
+            yield suspect
+        suspect = None
+        if _TOTAL.fullmatch(row[0]) and row[1:] and all(map(_FIGURE_OR_EMPTY.fullmatch, row[1:])):
+            suspect = line, row
+        else:
+            yield line, row
+    if suspect:
+        raise ValueError(f"line {suspect[0]} looks like a row of totals; delete it, or move it up if it is data")
+
+
+def _sample(lines: Iterator[str], is_header: _IsHeader) -> list[str]:
+    """The first lines, up to the one after a sure header, so that a live pipe need not send more."""
+    sample, follows_header = [], False
+    for line in islice(lines, _SAMPLE_LINES):
+        sample.append(line)
+        if rows := [row for delimiter in _DELIMITERS for row in _sample_rows([line], delimiter)]:
+            if follows_header and not any(map(is_header, rows)):
+                break
+            follows_header = any(map(is_header, rows))
+    return sample
+
+
+def _layout(sample: list[str], usual_delimiter: str, is_header: _IsHeader) -> tuple[str, int]:
     """The delimiter that gives most rows the header's width, and the number of title rows."""
     scores = {}
     for delimiter in dict.fromkeys(usual_delimiter + _DELIMITERS):
         rows = _sample_rows(sample, delimiter)
-        title_rows = _count_title_rows(rows)
+        title_rows = _count_title_rows(rows, is_header)
         header, *body = rows[title_rows:] or [[]]
         if len(header) < 2:
             continue
         agreement = sum(len(row) == len(header) for row in body) / max(len(body), 1)
-        if title_rows == 0 or agreement > 0.5 or _names_text(header):
-            scores[delimiter, title_rows] = (_names_text(header), agreement, -title_rows)
+        if title_rows == 0 or agreement > 0.5 or is_header(header):
+            scores[delimiter, title_rows] = (is_header(header), agreement, -title_rows)
     if scores:
         return max(scores, key=scores.__getitem__)
 
     # With one column, commas belong to the text, quoted or not.
     for title_rows, row in enumerate(_sample_rows(sample, _NO_DELIMITER)[: _MOST_TITLE_ROWS + 1]):
-        if _names_text(row):
+        if is_header(row):
             return _NO_DELIMITER, title_rows
     return usual_delimiter, 0
 
@@ -88,16 +135,16 @@ def _sample_rows(sample: list[str], delimiter: str) -> list[list[str]]:
     return [row for _, row in _numbered_rows(sample, delimiter, strict=False)]
 
 
-def _count_title_rows(rows: list[list[str]]) -> int:
-    """A title fills only its first cell, unless that cell is the header of a lone text column."""
+def _count_title_rows(rows: list[list[str]], is_header: _IsHeader) -> int:
+    """A title fills only its first cell, unless that cell is the header of a lone text column.
+
+    Headings over groups of columns leave gaps, and count as a title above a sure header.
+    """
     for index, (row, following) in enumerate(pairwise([*rows, []])):
-        if any(row[1:]) or (_names_text(row) and not _names_text(following)):
+        is_grouping = "" in row[1:] and is_header(following) and not is_header(row)
+        if (any(row[1:]) and not is_grouping) or (is_header(row) and not is_header(following)):
             return index
     return len(rows)
-
-
-def _names_text(row: list[str]) -> bool:
-    return any(cell.casefold() in TEXT_COLUMNS for cell in row)
 
 
 def _fitted(row: list[str], header: list[str], line: int) -> list[str]:
@@ -109,11 +156,6 @@ def _fitted(row: list[str], header: list[str], line: int) -> list[str]:
     if any(header[len(row) :]):
         raise ValueError(f"line {line} has only {len(row)} of the header's {len(header)} cells")
     return row + [""] * (len(header) - len(row))
-
-
-def _typed(cells: list[str], decimal_comma: bool) -> list[Any]:
-    numerals = _with_decimal_points(cells) if decimal_comma else cells
-    return _all_parsed(numerals, _number_in) or _all_parsed(cells, list_in) or [cell or None for cell in cells]
 
 
 def _with_decimal_points(cells: list[str]) -> list[str]:

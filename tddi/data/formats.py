@@ -1,63 +1,127 @@
-"""Parse a local file or folder into an Arrow table, by its suffix."""
+"""Parse a local file, a folder or standard input into batches, by its suffix or a named format."""
 
 from __future__ import annotations
 
 import gzip
 import io
 import json
+import math
+import sys
 import zipfile
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path, PurePath, PurePosixPath
 from typing import IO, TYPE_CHECKING, Any
 
-from tddi.data.delimited import parse_delimited
+from tddi.data.batches import Batch, Entry, Record, gathered, gathered_live
+from tddi.data.conllu import parse_conllu
+from tddi.data.delimited import parse_delimited, typed
 from tddi.data.errors import blaming
-from tddi.data.records import Record, parse_json, parse_json_lines, parse_json_member, to_columns
+from tddi.data.records import parse_json, parse_json_lines, parse_json_member
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-Columns = dict[str, list[Any]]
+WHOLE = math.inf
 
-
-def _parse_lines(text: IO[str]) -> Columns:
-    return {"text": [line.strip() for line in text if line.strip()]}
-
-
-_TEXT_PARSERS: dict[str, Callable[[IO[str]], Columns]] = {
-    ".json": lambda text: to_columns(parse_json(text.read())),
-    ".jsonl": lambda text: to_columns(parse_json_lines(text)),
-    ".ndjson": lambda text: to_columns(parse_json_lines(text)),
-    ".csv": partial(parse_delimited, usual_delimiter=","),
-    ".tsv": partial(parse_delimited, usual_delimiter="\t"),
-    ".txt": _parse_lines,
+# A parser takes lines, and names that the header is expected to hold.
+_Parser = Callable[[Iterable[str], Sequence[str]], Iterable[Entry]]
+_TEXT_PARSERS: dict[str, _Parser] = {
+    ".json": lambda lines, _: _numbered(parse_json("".join(lines))),
+    ".jsonl": lambda lines, _: parse_json_lines(lines),
+    ".ndjson": lambda lines, _: parse_json_lines(lines),
+    ".csv": lambda lines, names: parse_delimited(lines, ",", names),
+    ".tsv": lambda lines, names: parse_delimited(lines, "\t", names),
+    ".conllu": lambda lines, _: parse_conllu(lines),
+    ".txt": lambda lines, _: _parse_lines(lines),
+    ".text": lambda lines, _: _parse_lines(lines),
 }
 _SUFFIXES = (*_TEXT_PARSERS, ".parquet", ".zip")
 
 
 def read_table(path: Path) -> pa.Table:
     """The rows of a file, or of the JSON files in a folder or a zip; never an empty table."""
-    table = _to_table(to_columns(_folder_records(path))) if path.is_dir() else _file_table(path)
-    if table.num_rows == 0:
+    import pyarrow as pa
+
+    batch = only(read_batches(path, WHOLE))
+    return pa.table({name: _to_array(name, cells, batch.delimiter) for name, cells in batch.columns.items()})
+
+
+def only(batches: Iterable[Batch]) -> Batch:
+    """The one batch of a source that was read `WHOLE`."""
+    found = [batch for batch in batches if batch.places]
+    if not found:
         raise ValueError("holds no rows of data")
-    return table
+    return found[0]
 
 
-def _file_table(path: Path) -> pa.Table:
-    suffix = _format_suffix(path)
+def read_batches(
+    path: Path | None, size: float, file_format: str | None = None, expected: Sequence[str] = ()
+) -> Iterator[Batch]:
+    """The rows of `path`, or of standard input, in batches of about `size` bytes.
+
+    Args:
+        file_format: A suffix such as `csv` or `jsonl.gz`, in place of the file's own.
+        expected: Names of columns, which tell a header from a title.
+    """
+    if path is not None and path.is_dir():
+        names = sorted(file.relative_to(path).as_posix() for file in path.rglob("*") if file.is_file())
+        yield from _record_batches(_member_records(names, lambda name: (path / name).open("rb")))
+        return
+    name = PurePath(f"data.{file_format}") if file_format else path or PurePath()
+    suffix = _format_suffix(name)
     if suffix not in _SUFFIXES:
-        raise ValueError(f"unsupported file type; expected {', '.join(_SUFFIXES)}, plain or with .gz")
-    with path.open("rb") as file:
-        if not file.peek(1):
-            raise ValueError("the file is empty")
-        stream = _unpacked(file, path)
-        if suffix == ".parquet":
-            return _parquet_table(stream)
-        if suffix == ".zip":
-            return _to_table(to_columns(_zip_records(stream)))
-        with _as_text(stream) as text:
-            return _to_table(_TEXT_PARSERS[suffix](text))
+        cause = "unsupported file type" if path or file_format else "standard input needs --format"
+        raise ValueError(f"{cause}; expected {', '.join(_SUFFIXES)}, plain or with .gz")
+    is_file = path is not None and path.is_file()
+    if path and is_file and not path.stat().st_size:
+        raise ValueError("the file is empty")
+    if suffix in _TEXT_PARSERS:
+        gather = gathered if is_file or size == WHOLE else gathered_live
+        yield from gather(_text_entries(path, name, expected), size)
+    elif suffix == ".parquet":
+        from tddi.data.parquet import parquet_batches
+
+        with _opened(path, name) as stream:
+            yield from parquet_batches(stream, size)
+    else:
+        with _opened(path, name) as stream:
+            yield from _record_batches(_zip_records(stream))
+
+
+@contextmanager
+def _opened(path: Path | None, name: PurePath) -> Iterator[IO[bytes]]:
+    # Not sys.stdin's own buffer: Python aborts at exit if a thread is still waiting on that.
+    with open(path or sys.stdin.fileno(), "rb", closefd=path is not None) as file:
+        yield _unpacked(file, name)
+
+
+def _text_entries(path: Path | None, name: PurePath, expected: Sequence[str]) -> Iterator[tuple[Entry, int]]:
+    position = 0
+
+    def counted(lines: Iterable[str]) -> Iterator[str]:
+        nonlocal position
+        for line in lines:
+            position += len(line)
+            yield line
+
+    with _opened(path, name) as stream, _as_text(stream) as text:
+        for entry in _TEXT_PARSERS[_format_suffix(name)](counted(text), expected):
+            yield entry, position
+
+
+def _parse_lines(lines: Iterable[str]) -> Iterator[Entry]:
+    for number, line in enumerate(lines, start=1):
+        if text := line.strip():
+            yield Entry(f"line {number}", {"text": text})
+
+
+def _numbered(records: list[Record]) -> list[Entry]:
+    return [Entry(f"record {number}", record) for number, record in enumerate(records, start=1) if record]
+
+
+def _record_batches(records: list[Record]) -> list[Batch]:
+    return [Batch.of_entries(entries)] if (entries := _numbered(records)) else []
 
 
 def _format_suffix(path: PurePath) -> str:
@@ -70,22 +134,6 @@ def _unpacked(file: IO[bytes], path: PurePath) -> Any:
 
 def _as_text(stream: IO[bytes]) -> IO[str]:
     return io.TextIOWrapper(stream, encoding="utf-8-sig")
-
-
-def _parquet_table(stream: IO[bytes]) -> pa.Table:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    content = pa.BufferReader(stream.read())
-    try:
-        return pq.ParquetFile(content).read()
-    except (pa.ArrowException, OSError) as error:
-        raise ValueError(f"not valid Parquet ({error})") from error
-
-
-def _folder_records(folder: Path) -> list[Record]:
-    names = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
-    return _member_records(names, lambda name: (folder / name).open("rb"))
 
 
 def _zip_records(stream: IO[bytes]) -> list[Record]:
@@ -111,15 +159,12 @@ def _is_visible_json(path: PurePath) -> bool:
     return _format_suffix(path) == ".json" and not any(part.startswith(".") for part in path.parts)
 
 
-def _to_table(columns: Columns) -> pa.Table:
+def _to_array(name: str, cells: Any, delimiter: str | None) -> pa.Array:
     import pyarrow as pa
 
-    return pa.table({name: _to_array(name, cells) for name, cells in columns.items()})
-
-
-def _to_array(name: str, cells: list[Any]) -> pa.Array:
-    import pyarrow as pa
-
+    if not isinstance(cells, list):
+        return cells
+    cells = cells if delimiter is None else typed(cells, delimiter)
     try:
         return pa.array(cells)
     except (pa.ArrowException, OverflowError) as error:

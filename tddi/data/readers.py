@@ -2,26 +2,31 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 from uuid import uuid4
 
+from tddi.data.batches import Batch
 from tddi.data.columns import documents_in
 from tddi.data.download import RECIPE_BOX, cached_recipe_box
 from tddi.data.errors import blaming
-from tddi.data.formats import read_table
+from tddi.data.formats import WHOLE, read_batches, read_table
 from tddi.data.hub import is_hub_name, read_from_hub
 
 if TYPE_CHECKING:
     from datasets import Dataset
+
+STANDARD_INPUT = "-"
+_HUB_BATCH_ROWS = 1024
 
 
 def read(source: str | Path, *, split: str | None = None) -> Dataset:
     """Read what the commands read. Local data is parsed in memory, afresh on every call.
 
     Args:
-        source: A JSON, JSON Lines, CSV, TSV, Parquet or text file (plain or gzipped), or a zip or a
-            folder of JSON files. A string can also be `recipe-box` or a Hugging Face Hub `owner/name`.
+        source: A JSON, JSON Lines, CSV, TSV, Parquet, CoNLL-U or text file (plain or gzipped), or a zip
+            or a folder of JSON files. A string can also be `recipe-box` or a Hugging Face Hub `owner/name`.
         split: The split of a Hub data set; by default `train`, or the only one.
 
     Raises:
@@ -54,6 +59,17 @@ def read_documents(source: str | Path, column: str | None = None) -> list[str]:
     dataset = read(source)
     with blaming(source):
         return documents_in(dataset, column)
+
+
+def source_batches(
+    source: str | Path, size: float, file_format: str | None, expected: Sequence[str]
+) -> Iterator[Batch]:
+    """What `read` takes, or `-` for standard input, in batches; see `read_batches`."""
+    if isinstance(source, str) and is_hub_name(source):
+        table = read_from_hub(source, None).data.table
+        rows = len(table) + 1 if size == WHOLE else _HUB_BATCH_ROWS
+        return (Batch.of_arrow(table.slice(start, rows), start) for start in range(0, len(table), rows))
+    return read_batches(None if source == STANDARD_INPUT else _local_path(source), size, file_format, expected)
 
 
 def _local_path(source: str | Path) -> Path:

@@ -1,12 +1,11 @@
 """Parse JSON, in the shapes that data comes in, into records."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+from tddi.data.batches import Entry, Record
 from tddi.data.columns import RECIPE_COLUMNS
-
-Record = dict[str, Any]
 
 
 def parse_json(text: str) -> list[Record]:
@@ -27,25 +26,17 @@ def parse_json_member(text: str) -> list[Record]:
     return _records(_decode(text))
 
 
-def parse_json_lines(lines: Iterable[str]) -> list[Record]:
-    """One record for each line that is not blank."""
-    records = []
+def parse_json_lines(lines: Iterable[str]) -> Iterator[Entry]:
+    """One record for each line that is neither blank nor an empty object."""
     for number, line in enumerate(lines, start=1):
+        place = f"line {number}"
         if line.startswith("["):
-            raise ValueError(f"line {number} starts an array, not an object; a JSON array needs the suffix .json")
-        if line.strip():
-            try:
-                records.append(_record(json.loads(line.rstrip()), f"line {number}"))
-            except json.JSONDecodeError as error:
-                raise _invalid_json(error, number) from error
-    return records
-
-
-def to_columns(records: list[Record]) -> dict[str, list[Any]]:
-    """Regroup records by field. Empty records are dropped and missing fields are None."""
-    records = [record for record in records if record]
-    names = dict.fromkeys(name for record in records for name in record)
-    return {name: [record.get(name) for record in records] for name in names}
+            raise ValueError(f"{place} starts an array, not an object; a JSON array needs the suffix .json")
+        try:
+            if line.strip() and (record := _record(json.loads(line.rstrip()), place)):
+                yield Entry(place, record)
+        except json.JSONDecodeError as error:
+            raise _invalid_json(error, number) from error
 
 
 def _decode(text: str) -> Any:
@@ -54,7 +45,7 @@ def _decode(text: str) -> Any:
     except json.JSONDecodeError as error:
         # datasets and Spark write JSON Lines under the suffix .json.
         if error.msg == "Extra data" and text.lstrip().startswith("{") and error.colno == 1:
-            return parse_json_lines(text.split("\n"))
+            return [entry.record for entry in parse_json_lines(text.split("\n"))]
         raise _invalid_json(error, error.lineno) from error
 
 
