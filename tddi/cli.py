@@ -1,8 +1,9 @@
 """The `tddi` command. Commands import what they need when they run, so that `--help` is quick."""
 
+import os
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, is_dataclass
 from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -10,6 +11,9 @@ from typing import Any, get_type_hints
 
 from jsonargparse import ArgumentParser
 
+from tddi.commands.inspect import inspect
+from tddi.commands.learn import learn
+from tddi.commands.route import route
 from tddi.studies.settings import ExperimentSettings, SweepSettings
 
 
@@ -58,8 +62,25 @@ def run_sweep(
         raise RuntimeError("\n  ".join([f"{len(failures)} cells failed; the same command tries them again", *lines]))
 
 
-# The fields of a command's `settings` are options beside its other arguments.
-_COMMANDS: dict[str, Callable[..., None]] = {"experiment": run_experiment, "sweep": run_sweep}
+# The fields of a command's dataclass arguments are options beside its other arguments.
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "learn": learn,
+    "route": route,
+    "inspect": inspect,
+    "experiment": run_experiment,
+    "sweep": run_sweep,
+}
+# Fields that a command has no use for.
+_SKIPPED = {"route": {"target", "time_format"}}
+_FLAGS = ("--json", "--keep_open", "--mixed_ids")
+
+
+class _Options(ArgumentParser):
+    def add_argument(self, *names: Any, **details: Any) -> Any:
+        """A flag takes no value, where jsonargparse would want `--json true`."""
+        if names[0] in _FLAGS:
+            details = {"action": "store_true", "default": details["default"], "help": details["help"]}
+        return super().add_argument(*names, **details)
 
 
 def parser() -> ArgumentParser:
@@ -68,10 +89,12 @@ def parser() -> ArgumentParser:
     commands = root.add_subcommands(dest="command")
     for name, command in _COMMANDS.items():
         summary = (command.__doc__ or "").splitlines()[0]
-        options = ArgumentParser(description=summary)
+        options = _Options(description=summary)
         options.add_argument("--config", action="config", help="A YAML file of these options.")
-        options.add_class_arguments(get_type_hints(command)["settings"], as_group=False)
-        options.add_function_arguments(command, as_group=False, skip={"settings"})
+        groups = _groups(command)
+        for group in groups.values():
+            options.add_class_arguments(group, as_group=False, skip={*_SKIPPED.get(name, ())})
+        options.add_function_arguments(command, as_group=False, as_positional=True, skip={*groups})
         commands.add_subcommand(name, options, help=summary)
     return root
 
@@ -81,13 +104,23 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parsed = root.parse_args(arguments)
     command = _COMMANDS[parsed.command]
     try:
-        command(**_grouped(vars(root.instantiate(parsed)[parsed.command]), get_type_hints(command)["settings"]))
-    except (OSError, RuntimeError, TypeError, ValueError) as error:
+        command(**_grouped(vars(root.instantiate(parsed)[parsed.command]), command))
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (ImportError, OSError, RuntimeError, TypeError, ValueError) as error:
         sys.exit(f"tddi: error: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
 
 
-def _grouped(options: dict[str, Any], settings: Any) -> dict[str, Any]:
+def _groups(command: Callable[..., None]) -> dict[str, Any]:
+    return {name: kind for name, kind in get_type_hints(command).items() if is_dataclass(kind)}
+
+
+def _grouped(options: dict[str, Any], command: Callable[..., None]) -> dict[str, Any]:
     own = {name: value for name, value in options.items() if name != "config"}
-    return {"settings": settings(**{field.name: own.pop(field.name) for field in fields(settings)}), **own}
+    for name, group in _groups(command).items():
+        own[name] = group(**{field.name: own.pop(field.name) for field in fields(group) if field.name in own})
+    return own

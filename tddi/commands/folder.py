@@ -1,0 +1,88 @@
+"""A model folder as the commands use it: the model, and the columns that it was made from."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tddi.data.errors import blaming
+from tddi.data.layout import Columns, Rows
+from tddi.files import write_atomically
+
+if TYPE_CHECKING:
+    from tddi.model import TDDI
+    from tddi.router import DomainRouter
+
+COLUMNS_FILE = "columns.json"
+_REMEMBERED = ("input", "target", "domain", "id", "channels", "run_length")
+# What a first save leaves behind if it is killed.
+_UNFINISHED = re.compile(r"\.tddi\.lock|tensors-[0-9a-f]{16}\.safetensors|\..*\.\d+\.partial")
+_POSITION = re.compile(r"\b(input|target|time)s\[(\d+)\]")
+_TASK_ARGUMENT = re.compile(r"task='(\w+)'")
+
+
+def open_model(folder: Path, encoder: str | None, **options: Any) -> TDDI | DomainRouter:
+    from tddi.router import load
+
+    return load(folder, **options, **({"encoder": encoder} if encoder else {}))
+
+
+def holds_model(folder: Path) -> bool:
+    """False if a new model can go there. Anything else is refused."""
+    from tddi.storage import MANIFEST
+
+    if (folder / MANIFEST).is_file():
+        return True
+    if not folder.exists():
+        return False
+    if folder.is_dir():
+        names = {path.name for path in folder.iterdir()}
+        if all(map(_UNFINISHED.fullmatch, names)):
+            return False
+    raise FileExistsError(f"{folder} exists and is not a saved model; name a new or an empty folder")
+
+
+@contextmanager
+def sole_writer(folder: Path) -> Iterator[None]:
+    """Wait for other writers. The lock lies beside the folder, so that a failure leaves no folder behind."""
+    from filelock import FileLock
+
+    target = folder.resolve()
+    with FileLock(target.with_name(f".{target.name}.tddi.lock")):
+        yield
+
+
+def usual_columns(folder: Path) -> Columns:
+    path = folder / COLUMNS_FILE
+    if not path.exists():
+        return Columns()
+    with blaming(path):
+        stored = json.loads(path.read_bytes())
+        if not isinstance(stored, dict) or not all(
+            name in _REMEMBERED and (name == "run_length" or isinstance(value, str)) for name, value in stored.items()
+        ):
+            raise ValueError("damaged; delete it, and give the columns as options")
+        return Columns(**stored)
+
+
+def remember_columns(folder: Path, columns: Columns) -> None:
+    """Keep the first options that were given; later ones apply to their own file only."""
+    given = asdict(columns if columns.channels else replace(columns, id=None))
+    remembered = {name: given[name] for name in _REMEMBERED if given[name]}
+    if remembered and not (folder / COLUMNS_FILE).exists():
+        write_atomically(folder / COLUMNS_FILE, json.dumps(remembered, indent=1).encode())
+
+
+@contextmanager
+def naming_places(source: str, rows: Rows) -> Iterator[None]:
+    """Reword the model's `inputs[3]` as the line of the file, and its `task=` as the option."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        cause = _POSITION.sub(lambda match: f"the {match[1]} at {rows.place(int(match[2]))}", str(error))
+        raise ValueError(f"{source}: " + _TASK_ARGUMENT.sub(r"--task \1", cause)) from error

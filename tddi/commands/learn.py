@@ -1,0 +1,158 @@
+"""`tddi learn`."""
+
+from __future__ import annotations
+
+import sys
+import unicodedata
+from collections import defaultdict
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from tddi.commands.folder import holds_model, naming_places, open_model, remember_columns, sole_writer, usual_columns
+from tddi.data.layout import Columns, Rows
+from tddi.settings import Training
+
+
+@dataclass(frozen=True)
+class NewModel:
+    """How to make a model. An existing one must agree with those that are given.
+
+    Args:
+        width: The size of a macro state; 48 by default.
+        seed: The same seed and data give the same model; 0 by default.
+        task: What the target is. By default regression if it has decimals, and otherwise classes.
+        training: Fields of tddi.Training, as in --training.pretrain_steps 200.
+    """
+
+    width: int | None = None
+    seed: int | None = None
+    task: Literal["classes", "regression"] | None = None
+    training: dict[str, int | float] | None = None
+
+    def create(self, has_targets: bool, **options: Any) -> Any:
+        from tddi.model import TDDI
+        from tddi.router import DomainRouter
+
+        if self.task and not has_targets:
+            raise ValueError("--task needs a column to predict; name it with --target")
+        training: Any = self.training or {}
+        given: dict[str, Any] = asdict(self) | options | {"training": Training(**training)}
+        return (TDDI if has_targets else DomainRouter)(**{name: it for name, it in given.items() if it is not None})
+
+    def check(self, description: dict[str, Any], folder: Path) -> None:
+        fixed = _flat(description["settings"] | {"task": _fixed_targets(description)[0]})
+        for name, value in _flat(asdict(self)).items():
+            if value is not None and value != fixed.get(name):
+                raise ValueError(f"{folder} has {name} {fixed.get(name)}, which --{name} {value} cannot change")
+
+
+def learn(
+    model: str,
+    data: str,
+    columns: Columns,
+    new: NewModel,
+    domain_name: str | None = None,
+    window: int | str | None = None,
+    keep_open: bool = False,
+    format: str | None = None,
+    encoder: str | None = None,
+    device: str = "auto",
+) -> None:
+    """Create or extend a model from a file. Without a target column, the model only routes.
+
+    Args:
+        model: The model's folder.
+        data: A file, a folder of JSON files, a Hub data set, or - for standard input.
+        domain_name: The domain of a whole file that has no domain column.
+        window: Without domains, find them in windows of a duration (24h with --time) or of a number of sequences.
+        keep_open: Save the last window unlearned, for the next file to continue.
+        format: csv, tsv, jsonl, json, parquet, conllu or txt, with .gz if gzipped. By default the file's suffix.
+        encoder: The name of a Hugging Face encoder. Every later command on the model needs it too.
+        device: auto, cpu, cuda or cuda:N.
+    """
+    from tddi.data.rows import read_rows
+
+    folder, verbose = Path(model), sys.stderr.isatty()
+    with sole_writer(folder):
+        learner: Any = open_model(folder, encoder, device=device, verbose=verbose) if holds_model(folder) else None
+        task: str | None = new.task
+        per_step = None
+        if learner is not None:
+            description = learner.describe()
+            new.check(description, folder)
+            task, per_step = _fixed_targets(description)
+        rows = read_rows(data, columns, usual=usual_columns(folder), file_format=format, task=task, per_step=per_step)
+        groups = _by_domain(rows, domain_name, observes=window is not None or keep_open)
+        if learner is None:
+            learner = new.create(rows.targets is not None, encoder=encoder, device=device, verbose=verbose)
+        elif learner.settings.has_targets and rows.targets is None:
+            raise ValueError(f"{folder} predicts a target, but {data} has none; name its column with --target")
+        elif not learner.settings.has_targets and columns.target:
+            raise ValueError(f"{folder} only routes, so it cannot learn a --target; make a new model for that")
+
+        _warn_of_lookalikes([*learner.contexts, *groups], new_names=set(groups) - set(learner.contexts))
+        for domain, group in groups.items():
+            with naming_places(f"{data}, domain {domain!r}", group):
+                learner.learn(*_examples(learner, group), domain=domain)
+        if not groups:
+            _observe(learner, rows, data, window, keep_open)
+        learner.save(folder)
+        remember_columns(folder, columns)
+    print(f"Read {len(rows):,} sequences. Contexts in {folder}: {learner.contexts}; pending: {learner.pending:,}.")
+
+
+def _by_domain(rows: Rows, domain_name: str | None, observes: bool) -> dict[str, Rows]:
+    """In order of appearance; nothing if the domains are to be found."""
+    if rows.domains is None and domain_name is None:
+        if rows.times is None and not observes:
+            raise ValueError(
+                "the data has no domain column; name one with --domain, name the file's domain with --domain_name, "
+                "or have domains found with --time or --window"
+            )
+        return {}
+    if rows.domains is not None and (observes or domain_name is not None):
+        raise ValueError("the data has a domain column; give --domain '' to use --domain_name or windows instead")
+    if observes:
+        raise ValueError("--window and --keep_open are for finding domains, so they do not go with --domain_name")
+    indices = defaultdict(list)
+    for index, domain in enumerate(rows.domains or [domain_name] * len(rows)):
+        indices[str(domain)].append(index)
+    return {domain: rows.select(chosen) for domain, chosen in indices.items()}
+
+
+def _warn_of_lookalikes(names: list[str], new_names: set[str]) -> None:
+    firsts: dict[str, str] = {}
+    for name in names:
+        first = firsts.setdefault(unicodedata.normalize("NFKC", name).casefold().strip(" ."), name)
+        if first != name and name in new_names:
+            print(f"tddi: warning: {first!a} and {name!a} look alike, but are two domains", file=sys.stderr)
+
+
+def _observe(learner: Any, rows: Rows, source: str, window: int | str | None, keep_open: bool) -> None:
+    from tddi.contexts.times import instants
+
+    if rows.times is not None:
+        # A late sequence joins the open window, so a file with the newest row first would be one window.
+        with naming_places(source, rows):
+            rows = rows.select(instants(rows.times, len(rows))[0].argsort(kind="stable"))
+    with naming_places(source, rows):
+        learner.observe(*_examples(learner, rows), times=rows.times, window=window)
+    if not keep_open:
+        learner.flush()
+
+
+def _examples(learner: Any, rows: Rows) -> list[Any]:
+    return [rows.inputs, rows.targets] if learner.settings.has_targets else [rows.inputs]
+
+
+def _flat(settings: dict[str, Any]) -> dict[str, Any]:
+    return settings | {"training": None} | {f"training.{name}": it for name, it in (settings["training"] or {}).items()}
+
+
+def _fixed_targets(description: dict[str, Any]) -> tuple[str | None, bool | None]:
+    """A model's task, and whether it has a target per step, as far as they are settled."""
+    if not description["targets"]:
+        return description["settings"].get("task"), None
+    task, unit = description["targets"].split(" per ")
+    return task, unit == "step"

@@ -1,0 +1,143 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from tddi import TDDI, DomainRouter
+from tddi.cli import main
+
+SMALL = "--width 8 --training.pretrain_steps 10 --training.learn_steps 5 --training.center_units 16"
+TEXTS = {
+    "NA": ["the cat sleeps", "a dog runs", "the dog sleeps"],
+    "007": ["le chat dort", "un chien court", "le chien"],
+}
+PETS = "Text;Domain;label\n" + "".join(f"{text};{name};{name}1\n" for name in TEXTS for text in TEXTS[name] * 4)
+
+
+def run(arguments, capsys=None):
+    main(arguments.split())
+    return capsys and capsys.readouterr().out
+
+
+def answers(arguments, capsys):
+    capsys.readouterr()
+    return [json.loads(line) for line in run(f"route {arguments}", capsys).splitlines()]
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("made")
+    (folder / "pets.csv").write_text(PETS)
+    (folder / "de.txt").write_text("die Katze schläft\nein Hund läuft\n")
+    run(f"learn {folder}/router {folder}/pets.csv {SMALL}")
+    run(f"learn {folder}/tagger {folder}/pets.csv --target LABEL {SMALL}")
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def in_a_copy(made, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(made, tmp_path / "copy"))
+
+
+def test_routing_a_file_agrees_with_the_library(capsys):
+    texts = ["le chat court", "12", "a cat runs"]
+    Path("new.csv").write_text("n,at,text\n" + "".join(f"0{n},1/2/24,{text}\n" for n, text in enumerate(texts)))
+    lines, routing = answers("router new.csv --id n --time at", capsys), DomainRouter.load("router").route(texts)
+    assert routing.contexts == ["NA", "007"]
+    assert [line.pop("probability") for line in lines] == pytest.approx(routing.probabilities.max(1), abs=1e-5)
+    assert lines == [
+        {"id": f"0{n}", "time": "1/2/24", "domain": routing.domains[n], "unknown": routing.unknown[n]} for n in range(3)
+    ]
+    assert (lines[0]["domain"], lines[2]["domain"]) == ("007", "NA")
+
+
+def test_a_target_makes_a_model_that_predicts_and_remembers_its_column(capsys):
+    Path("more.csv").write_text("text,label\nein Hund,x\n")
+    run("learn tagger more.csv --domain_name 1 --width 8 --training.learn_steps 5")
+    assert TDDI.load("tagger").contexts == ["NA", "007", "1"]
+    assert [line["prediction"] for line in answers("tagger pets.csv", capsys)] == ["NA1"] * 12 + ["0071"] * 12
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("learn router de.txt", "no domain column"),
+        ("learn router pets.csv --domain_name de", "has a domain column"),
+        ("learn router pets.csv --width 9", "has width 8"),
+        ("learn router pets.csv --training.learn_steps 300", "has training.learn_steps 5"),
+        ("learn router pets.csv --target label", "only routes"),
+        ("learn tagger de.txt --domain_name de", "predicts a target"),
+        ("learn router half.jsonl", "half.jsonl, domain 'ids'.*trained on text"),
+        ("learn new tags.jsonl --domain_name x", "the input at line 3 has 2 tokens"),
+        ("learn . pets.csv", "not a saved model"),
+        ("learn de.txt pets.csv", "not a saved model"),
+        ("route new de.txt", "not a saved model"),
+        ("route router -", "needs --format"),
+    ],
+)
+def test_mistakes_get_one_line_and_change_nothing(arguments, message):
+    Path("half.jsonl").write_text('{"tokens": ["fine"], "domain": "de"}\n{"tokens": [4], "domain": "ids"}')
+    Path("tags.jsonl").write_text('{"text": "a", "target": ["X"]}\n\n{"text": "a b", "target": ["X"]}')
+    before = [contents("router"), contents("tagger")]
+    with pytest.raises(SystemExit, match=f"^tddi: error: .*{message}.*$"):
+        run(arguments)
+    assert [contents("router"), contents("tagger")] == before
+    assert not Path("new").exists()
+
+
+def test_windows_follow_the_times_and_can_stay_open():
+    Path("log.csv").write_text("text,at\n" + "new words,14/01/2024\n" * 2 + "old ones,02/01/2024\n" * 3)
+    run("learn router log.csv --time at --window 24h --keep_open")
+    saved = json.loads(Path("router/tddi.json").read_text())["stream"]
+    assert (saved["arrived"], saved["closed"]) == (5, 1)
+    assert DomainRouter.load("router").pending >= 2
+    run("learn router log.csv --time at")
+    assert DomainRouter.load("router").pending == 0
+
+
+def test_two_writers_lose_no_context():
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(run, [f"learn router de.txt --domain_name {name}" for name in "ab"]))
+    assert sorted(DomainRouter.load("router").contexts) == ["007", "NA", "a", "b"]
+
+
+def test_names_stay_text_and_lookalikes_get_a_warning(capsys):
+    name = "\x1b[2Jred\nline"
+    Path("odd.jsonl").write_text("\n".join(json.dumps({"text": "ein Hund", "domain": it}) for it in (name, "na")))
+    run("learn router odd.jsonl")
+    printed, warned = capsys.readouterr()
+    assert "'NA' and 'na' look alike" in warned
+    table = run("inspect router", capsys)
+    assert "\x1b" not in printed + table + run("route router odd.jsonl", capsys)
+    assert [line.split()[:2] for line in table.splitlines()[:4]] == [
+        ["context", "steps"],
+        ["NA", "36"],
+        ["007", "32"],
+        [repr(name), "2"],
+    ]
+    assert json.loads(run("inspect --json router", capsys)) == DomainRouter.load("router").describe() | {"columns": {}}
+
+
+def test_a_live_pipe_is_answered_lightly_until_its_reader_leaves():
+    command = [sys.executable, "-X", "importtime", "-m", "tddi", "route", "router", "-", "--format", "csv"]
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    with Path("log").open("w") as log, subprocess.Popen(command, env=environment, stderr=log, **pipes) as process:
+        for line, domain in ((b"text\nle chat\n", "007"), (b"the cat\n", "NA")):
+            process.stdin.write(line)
+            assert json.loads(process.stdout.readline())["domain"] == domain
+        process.stdout.close()
+        process.stdin.write(b"nobody listens\n")
+        assert process.wait(60) == 0
+    lines = Path("log").read_text().splitlines()
+    assert all(line.startswith("import time:") for line in lines)
+    assert not {line.split("|")[-1].strip() for line in lines} & {"datasets", "lightning", "pandas", "pyarrow"}
