@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import asdict, fields, is_dataclass
 from datetime import datetime
 from importlib.metadata import version
@@ -83,24 +83,30 @@ class _Options(ArgumentParser):
         return super().add_argument(*names, **details)
 
 
-def parser() -> ArgumentParser:
+def parser(named: Container[str] = _COMMANDS) -> ArgumentParser:
+    """Only the `named` commands get their options, since reading docstrings slows every start."""
     description = "Continual learning on sequences by top-down domain inference."
     root = ArgumentParser(prog="tddi", description=description, version=version("tddi"))
     commands = root.add_subcommands(dest="command")
     for name, command in _COMMANDS.items():
         summary = (command.__doc__ or "").splitlines()[0]
         options = _Options(description=summary)
-        options.add_argument("--config", action="config", help="A YAML file of these options.")
-        groups = _groups(command)
-        for group in groups.values():
-            options.add_class_arguments(group, as_group=False, skip={*_SKIPPED.get(name, ())})
-        options.add_function_arguments(command, as_group=False, as_positional=True, skip={*groups})
+        if name in named:
+            _add_options(options, name)
         commands.add_subcommand(name, options, help=summary)
     return root
 
 
+def _add_options(options: ArgumentParser, name: str) -> None:
+    options.add_argument("--config", action="config", help="A YAML file of these options.")
+    groups = _groups(_COMMANDS[name])
+    for group in groups.values():
+        options.add_class_arguments(group, as_group=False, skip={*_SKIPPED.get(name, ())})
+    options.add_function_arguments(_COMMANDS[name], as_group=False, as_positional=True, skip={*groups})
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
-    root = parser()
+    root = parser(sys.argv[1:] if arguments is None else arguments)
     parsed = root.parse_args(arguments)
     command = _COMMANDS[parsed.command]
     try:

@@ -31,7 +31,7 @@ def read_times(cells: list[Any], given: TimeFormat | None, numbers: Numbers, fau
     if given is None and all(_COMPACT_DATE.fullmatch(str(cell)) for cell in cells):
         cells = [str(cell) for cell in cells]
     elif given not in _ORDERS:
-        values = np.array([numbers.value(cell) for cell in cells])
+        values = numbers.values(cells)
         if np.isfinite(values).all():
             return _counted_times(values, given, fault)
         if given or np.isfinite(values[0]):

@@ -1,6 +1,7 @@
 """Read a column as finite numbers."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,7 +23,7 @@ class Numbers:
         cells = batch.cells(name)
         if self.mark is None and batch.delimiter == ";":
             self.mark = next((mark for cell in cells for mark in ",." if mark in (cell or "")), None)
-        values = np.array([self.value(cell) for cell in cells])
+        values = self.values(cells)
         if not (is_valid := np.abs(values) <= _LARGEST).all():
             row = int(is_valid.argmin())
             raise batch.fault(row, name, self._complaint(cells[row]))
@@ -34,8 +35,14 @@ class Numbers:
         if any(cells) and all(isinstance(cell, str) and not _STARTS_AS_NUMBER.match(cell) for cell in cells):
             raise batch.fault(0, names[0], f"{cells[0]!r} is not a number; delete the row if it holds units")
 
-    def value(self, cell: Any) -> float:
-        """The number in a cell, or NaN."""
+    def values(self, cells: list[Any]) -> np.ndarray:
+        """The number in each cell, or NaN."""
+        if self.mark != ",":
+            with suppress(OverflowError, TypeError, ValueError):
+                return np.fromiter(map(float, cells), float, len(cells))
+        return np.array([self._value(cell) for cell in cells])
+
+    def _value(self, cell: Any) -> float:
         if isinstance(cell, str):
             if self.mark == ",":
                 cell = "" if "." in cell else cell.replace(",", ".")
@@ -49,6 +56,6 @@ class Numbers:
         if cell is None or cell == "":
             return "the value is missing"
         other = "." if self.mark == "," else ","
-        if other in str(cell) and np.isfinite(Numbers(other).value(cell)):
+        if other in str(cell) and np.isfinite(Numbers(other)._value(cell)):
             return f"{cell!r} is ambiguous; give --decimal {other} if that is the mark, or drop thousands separators"
         return f"{cell!r} is not a plain, finite number"
