@@ -20,7 +20,7 @@ from tddi.studies.settings import ExperimentSettings, SweepSettings
 def run_experiment(
     settings: ExperimentSettings, out: str | None = None, device: str = "auto", devices: int = 1
 ) -> None:
-    """Learn permuted domains of recipes one after another; measure routing, accuracy and forgetting.
+    """Learn domains one after another, permuted recipes or your own; measure routing, accuracy and forgetting.
 
     Args:
         out: The folder for results.json, report.html, model/ and tensorboard/. By default a new one in runs/.
@@ -29,11 +29,13 @@ def run_experiment(
     """
     from tddi.studies import summary
     from tddi.studies.experiment import experiment
+    from tddi.studies.natural import summary as natural_summary
 
     folder = Path(out or f"runs/experiment-{datetime.now():%Y%m%d-%H%M%S}")
     results = experiment(out=folder, device=device, devices=devices, verbose=sys.stderr.isatty(), **asdict(settings))
-    tables = map(summary.as_text, summary.tables(results))
-    print(summary.headline(results), *tables, f"Report: {folder / 'report.html'}", sep="\n\n")
+    shown = natural_summary if settings.shift == "natural" else summary
+    tables = map(summary.as_text, shown.tables(results))
+    print(shown.headline(results), *tables, f"Report: {folder / 'report.html'}", sep="\n\n")
 
 
 def run_sweep(

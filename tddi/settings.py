@@ -6,7 +6,7 @@ from numbers import Integral, Real
 from typing import Literal, get_args
 
 Preset = Literal["default", "paper"]
-Shift = Literal["permuted", "frequency-matched"]
+Shift = Literal["permuted", "frequency-matched", "natural"]
 MAX_WIDTH = 4096
 
 

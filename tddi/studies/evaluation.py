@@ -12,18 +12,32 @@ from tddi.baselines.counting import CountingRouter, SharedTrigramRouter, Trigram
 from tddi.data.sequences import Examples, Sequences
 from tddi.data.tokenizer import RECIPE_BUCKETS
 from tddi.model import TDDI
+from tddi.router import DomainRouter
 from tddi.studies.benchmark import Benchmark
 from tddi.studies.metrics import auroc, calibration_error, choices_by_tokens_seen
 
 # Sentences of each domain, for the figures that are taken per token and so need fewer.
 _PER_TOKEN_SENTENCES = 1000
-_STAGE_SENTENCES = 100
+STAGE_SENTENCES = 100
 _HARD_TOKENS = 2
+
+
+class TargetFree:
+    """A `DomainRouter`, with the calls of a counting router."""
+
+    def __init__(self, router: DomainRouter) -> None:
+        self.router = router
+
+    def learn(self, examples: Examples) -> None:
+        self.router.learn(examples.inputs, domain=str(len(self.router.contexts)))
+
+    def surprise(self, sequences: Sequences) -> np.ndarray:
+        return np.add(*self.router.terms(sequences))
 
 
 def sample_sizes(benchmark: Benchmark) -> dict[str, int]:
     """How many sentences each kind of figure rests on."""
-    most = {"test": np.inf, "per_token": _PER_TOKEN_SENTENCES, "stage": _STAGE_SENTENCES}
+    most = {"test": np.inf, "per_token": _PER_TOKEN_SENTENCES, "stage": STAGE_SENTENCES}
     return {f"{kind}_sentences": int(sum(min(len(test), most[kind]) for test in benchmark.test)) for kind in most}
 
 
@@ -102,12 +116,12 @@ def stage_accuracy(model: TDDI, benchmark: Benchmark) -> list[float]:
     """Routed accuracy on every domain, learned yet or not."""
     if not model.contexts:
         return [0.0] * len(benchmark.test)
-    return [float(_hits(model, test.select(slice(_STAGE_SENTENCES))).mean()) for test in benchmark.test]
+    return [float(_hits(model, test.select(slice(STAGE_SENTENCES))).mean()) for test in benchmark.test]
 
 
 def fingerprint(model: TDDI, benchmark: Benchmark, name: str) -> str:
     """A hash of every bit that a context outputs on some test sentences."""
-    inputs = benchmark.test[benchmark.names.index(name)].inputs.select(slice(_STAGE_SENTENCES))
+    inputs = benchmark.test[benchmark.names.index(name)].inputs.select(slice(STAGE_SENTENCES))
     states = np.concatenate(model.macro_states(inputs, domain=name))
     return hashlib.sha256(states.tobytes() + repr(model.predict(inputs, domain=name)).encode()).hexdigest()
 

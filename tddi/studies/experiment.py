@@ -1,14 +1,17 @@
-"""The permuted-recipe experiment."""
+"""One experiment, on permuted recipes or on natural domains."""
 
 import json
 from pathlib import Path
 from typing import Any
 
-from tddi.data.corpus import load_corpus
+from tddi.data.corpus import Corpus, load_corpus
 from tddi.files import write_atomically
 from tddi.studies.benchmark import make_benchmark
+from tddi.studies.curriculum import Model
+from tddi.studies.natural.report import natural_report
+from tddi.studies.natural.run import read_natural, run_natural
 from tddi.studies.report import experiment_report
-from tddi.studies.run import Clock, Results, new_model, pretrain, run
+from tddi.studies.run import Clock, Results, new_model, own_parts, pretrain, run
 from tddi.studies.settings import ExperimentSettings
 
 
@@ -21,10 +24,11 @@ def experiment(
     verbose: bool = False,
     **settings: Any,
 ) -> Results:
-    """Learn permuted domains one after another, and measure routing, accuracy and forgetting.
+    """Learn domains one after another, and measure routing, accuracy and forgetting.
 
     Args:
         data: What `tddi.read` reads. Without it, a built-in synthetic corpus.
+            With `shift="natural"`, data with a domain column, or a folder that holds `train.*` and `test.*`.
         out: A folder for `results.json`, `report.html`, `model/` and `tensorboard/`; by default, no files.
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
         devices: How many devices pretrain together.
@@ -37,20 +41,28 @@ def experiment(
     checked = ExperimentSettings(data=data, **settings)  # type: ignore[arg-type]
     folder = None if out is None else Path(out)
     curves = None if folder is None else folder / "tensorboard"
-    model = new_model(checked, device=device, devices=devices, verbose=verbose, log_dir=curves)
+    natural = checked.shift == "natural"
+    own_parts(checked)  # a wrong import path should fail before the data is read
     clock = Clock()
     with clock("read"):
-        corpus = load_corpus(checked.data, checked.column)
+        source: Any = read_natural(checked) if natural else load_corpus(checked.data, checked.column)
     if curves is not None:
         curves.mkdir(parents=True, exist_ok=True)  # an unusable folder should fail before training
     earlier_curves = [] if curves is None else list(curves.glob("events.out.tfevents.*"))
-    benchmark = make_benchmark(corpus, checked)
-    pretrain(model, benchmark, clock)
-    results = run(model, corpus, benchmark, checked, clock)
+    runtime = {"device": device, "devices": devices, "verbose": verbose, "log_dir": curves}
+    model, results = (run_natural if natural else _run_recipes)(source, checked, clock, runtime)
     if folder is not None:
         write_atomically(folder / "results.json", json.dumps(results, indent=1).encode())
-        write_atomically(folder / "report.html", experiment_report(results).encode())
+        write_atomically(folder / "report.html", (natural_report if natural else experiment_report)(results).encode())
         model.save(folder / "model")
         for path in earlier_curves:
             path.unlink()
     return results
+
+
+def _run_recipes(
+    corpus: Corpus, settings: ExperimentSettings, clock: Clock, runtime: dict[str, Any]
+) -> tuple[Model, Results]:
+    model, benchmark = new_model(settings, **runtime), make_benchmark(corpus, settings)
+    pretrain(model, benchmark, clock)
+    return model, run(model, corpus, benchmark, settings, clock)

@@ -5,60 +5,73 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from tddi.studies.page import Section, inline, page
 from tddi.studies.summary import ROUTERS, headline, tables
 
-COLOURS = dict(zip(ROUTERS, ("#0b57d0", "#56b4e9", "#8c8c8c", "#e69f00", "#009e73"), strict=True))
+COLOURS = dict(zip(ROUTERS, ("#0b57d0", "#56b4e9", "#8c8c8c", "#e69f00", "#009e73", "#cc79a7"), strict=True))
+COLOURS |= {"bottom_up": "#8c8c8c", "static_center": "#e69f00", "named": "#009e73"}
 AS_PERCENT = FuncFormatter(lambda fraction, _: f"{100 * fraction:g}%")
 _MOST_LABELLED_CELLS = 12
 
 
 def experiment_report(results: dict[str, Any]) -> str:
-    confusion = np.array(results["confusion"])
-    sections = [
-        Section(
-            "Results",
-            "Blind figures use no domain label. The oracle step is the paper's protocol: Center reads the "
-            "true domain's states, and each step after the first is routed alone."
-            + (" The published figures were measured on Recipe Box." if results["published"] else ""),
-            tables=tables(results),
-        ),
-        Section(
-            "Error against tokens seen",
-            "Blind routing error from the start of a sentence. A line stops where it makes no error.",
-            inline(_error_curves(results["routers"])),
-        ),
-        Section(
-            "Confusion matrix",
-            "Where TDDI routes each domain's test sentences. Shading is logarithmic.",
-            inline(_matrix(np.log1p(confusion), confusion.astype(str), "routed to domain", "true domain")),
-        ),
-        Section(
-            "Accuracy after each stage",
-            "Cloze accuracy in percent, routed blind, on the same sample of sentences. "
-            "A column that stays level once learned has not been forgotten.",
-            inline(_stages(np.array(results["accuracy_by_stage"]))),
-        ),
-    ]
-    if results["timeline"]:
-        text = "A column is a window. Above, the true domains in it, which only the scoring sees; below, the "
-        text += "contexts that took its sentences. A context has the colour of the domain that it holds most of."
-        sections.insert(1, Section("Timeline", text, inline(_timeline(results))))
-    details = {key: results[key] for key in ("settings", "data", "timings", "versions", "hardware")}
-    return page("TDDI experiment", headline(results), results["data"]["synthetic"], sections, details)
+    summary = Section(
+        "Results",
+        "Blind figures use no domain label. The oracle step is the paper's protocol: Center reads the "
+        "true domain's states, and each step after the first is routed alone."
+        + (" The published figures were measured on Recipe Box." if results["published"] else ""),
+        tables=tables(results),
+    )
+    curves = Section(
+        "Error against tokens seen",
+        "Blind routing error from the start of a sentence. A line stops where it makes no error.",
+        inline(error_curves(results["routers"], ROUTERS, "tokens")),
+    )
+    sections = [summary, *timeline(results), curves, confusion(results), stages(results, "Cloze accuracy in percent")]
+    return page("TDDI experiment", headline(results), results["data"]["synthetic"], sections, details(results))
 
 
-def _error_curves(routers: dict[str, dict[str, Any]]) -> Figure:
+def details(results: dict[str, Any]) -> dict[str, Any]:
+    return {key: results[key] for key in ("settings", "data", "timings", "versions", "hardware")}
+
+
+def timeline(results: dict[str, Any]) -> list[Section]:
+    """One section for a stream, and none for named domains."""
+    text = "A column is a window. Above, the true domains in it, which only the scoring sees; below, the "
+    text += "contexts that took its sequences. A context has the colour of the domain that it holds most of."
+    return [Section("Timeline", text, inline(_timeline(results)))] if results["timeline"] else []
+
+
+def confusion(results: dict[str, Any]) -> Section:
+    counts = np.array(results["confusion"])
+    figure = _matrix(np.log1p(counts), counts.astype(str), "routed to domain", "true domain")
+    return Section("Confusion matrix", "Where each domain's test sequences go. Shading is logarithmic.", inline(figure))
+
+
+def stages(results: dict[str, Any], measure: str, key: str = "accuracy") -> Section:
+    """`key` is `accuracy`, shown in percent, or `mae`."""
+    scores = np.array(results[f"{key}_by_stage"])
+    labels = np.char.mod("%.1f", 100 * scores) if key == "accuracy" else np.char.mod("%.3g", scores)
+    return Section(
+        f"{'Accuracy' if key == 'accuracy' else 'Error'} after each stage",
+        f"{measure}, routed blind, on the same sample of sequences. "
+        "A column that stays level once learned has not been forgotten.",
+        inline(_matrix(scores, labels, "tested on domain", "after stage")),
+    )
+
+
+def error_curves(routers: dict[str, dict[str, Any]], labels: dict[str, str], unit: str) -> Figure:
     figure = Figure(figsize=(8, 4), layout="constrained")
     axes = figure.subplots()
-    for name, errors in routers.items():
-        curve = np.array(errors["error_by_tokens_seen"])
+    curves = {name: np.array(errors["error_by_tokens_seen"]) for name, errors in routers.items()}
+    for name, curve in curves.items():
         style: dict[str, Any] = {"color": COLOURS[name], "marker": ".", "zorder": 3 if name == "tddi" else 2}
-        axes.plot(np.arange(1, len(curve) + 1), np.where(curve > 0, curve, np.nan), label=ROUTERS[name], **style)
-    axes.set(xlabel="tokens seen", ylabel="routing error", yscale="log")
+        axes.plot(np.arange(1, len(curve) + 1), np.where(curve > 0, curve, np.nan), label=labels[name], **style)
+    axes.set(xlabel=f"{unit} seen", ylabel="routing error", yscale="log" if np.any([*curves.values()]) else "linear")
     axes.yaxis.set_major_formatter(AS_PERCENT)
+    axes.yaxis.set_minor_formatter(AS_PERCENT if 10 * axes.get_ylim()[0] > axes.get_ylim()[1] else NullFormatter())
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.grid(alpha=0.3)
     figure.legend(loc="outside right upper", frameon=False)
@@ -79,10 +92,6 @@ def _timeline(results: dict[str, Any]) -> Figure:
         axes.yaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set_xlabel("window")
     return figure
-
-
-def _stages(accuracy: np.ndarray) -> Figure:
-    return _matrix(accuracy, np.char.mod("%.1f", 100 * accuracy), "tested on domain", "after stage")
 
 
 def _matrix(shades: np.ndarray, labels: np.ndarray, across: str, down: str) -> Figure:

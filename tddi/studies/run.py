@@ -16,9 +16,10 @@ import torch
 from tddi.data.corpus import Corpus
 from tddi.data.tokenizer import RECIPE_TOKENIZER
 from tddi.model import TDDI
+from tddi.router import DomainRouter
 from tddi.studies import evaluation, metrics, published
 from tddi.studies.benchmark import Benchmark
-from tddi.studies.curriculum import Curriculum, make_curriculum
+from tddi.studies.curriculum import Curriculum, Model, make_curriculum
 from tddi.studies.settings import PART_NAMES, ExperimentSettings
 
 Results = dict[str, Any]
@@ -41,19 +42,23 @@ def own_parts(settings: ExperimentSettings) -> dict[str, Any]:
     return {name: _imported(name, path) for name in PART_NAMES if (path := getattr(settings, name))}
 
 
-def new_model(settings: ExperimentSettings, **runtime: Any) -> TDDI:
-    """An untrained cloze model, with any parts that the settings name."""
-    return TDDI(
-        settings.width,
-        settings.seed,
-        preset=settings.preset,
-        mask_current=True,
-        training=settings.training,
-        merge=settings.merge,
-        tokenizer=RECIPE_TOKENIZER,
-        **own_parts(settings),
-        **runtime,
-    )
+def new_model(settings: ExperimentSettings, **options: Any) -> TDDI:
+    """An untrained model, with any parts that the settings name. On recipes its task is cloze."""
+    cloze = settings.shift != "natural"
+    options |= {"task": settings.task} if settings.task else {}
+    return TDDI(preset=settings.preset, mask_current=cloze, merge=settings.merge, **_arguments(settings) | options)
+
+
+def new_router(settings: ExperimentSettings, **options: Any) -> DomainRouter:
+    """The same without targets."""
+    arguments = {name: value for name, value in _arguments(settings).items() if name != "action_model"}
+    return DomainRouter(merge=settings.merge is not False, **arguments | options)
+
+
+def _arguments(settings: ExperimentSettings) -> dict[str, Any]:
+    tokenizer = None if settings.shift == "natural" else RECIPE_TOKENIZER
+    sizes = {"width": settings.width, "seed": settings.seed, "training": settings.training}
+    return {**sizes, "tokenizer": tokenizer, **own_parts(settings)}
 
 
 def pretrain(model: TDDI, benchmark: Benchmark, clock: Clock) -> None:
@@ -68,15 +73,18 @@ def run(model: TDDI, corpus: Corpus, benchmark: Benchmark, settings: ExperimentS
     membership = curriculum.membership()
     owners = membership.argmax(1)
     with clock("baselines"):
-        contexts = map(curriculum.examples.select, curriculum.rows_by_context().values())
+        contexts = [curriculum.examples.select(rows) for rows in curriculum.rows_by_context().values()]
         baselines = evaluation.counting_routers(benchmark, contexts)
+    if settings.target_free:
+        with clock("target_free"):
+            baselines["target_free"] = evaluation.TargetFree(new_router(settings, device=model.device))
+            for examples in contexts:
+                baselines["target_free"].learn(examples)
     with clock("evaluate"):
         routing = evaluation.routing_errors(model, baselines, benchmark, owners)
-        figures = _flat_errors(routing["routers"]) | evaluation.per_token_metrics(model, benchmark, membership)
+        figures = flat_errors(routing["routers"]) | evaluation.per_token_metrics(model, benchmark, membership)
         if settings.preset != "paper":
             figures |= evaluation.trust_metrics(model, benchmark, owners)
-    if settings.contexts is not None:
-        figures |= {"contexts_left": len(owners), "least_purity": float(np.min(membership.max(1) / membership.sum(1)))}
     return {
         "settings": asdict(settings),
         "data": {
@@ -87,13 +95,19 @@ def run(model: TDDI, corpus: Corpus, benchmark: Benchmark, settings: ExperimentS
             "domain_tokens": [examples.size for examples in benchmark.train],
             **evaluation.sample_sizes(benchmark),
         },
-        "metrics": figures | retention,
+        "metrics": figures | curriculum.purity() | retention,
         "published": published.comparable(settings),
         "domains": benchmark.names,
         "contexts": dict(zip(model.contexts, membership.tolist(), strict=True)),
         **routing,
         "accuracy_by_stage": stages,
-        "timeline": _timeline(curriculum, model.contexts),
+        "timeline": curriculum.timeline(),
+        **circumstances(model, clock),
+    }
+
+
+def circumstances(model: Model, clock: Clock) -> Results:
+    return {
         "timings": dict(clock.seconds),
         "versions": versions(),
         "hardware": {"device": str(model.device), "threads": torch.get_num_threads()},
@@ -101,7 +115,7 @@ def run(model: TDDI, corpus: Corpus, benchmark: Benchmark, settings: ExperimentS
 
 
 def versions() -> dict[str, str]:
-    packages = {name: version(name) for name in ("tddi", "torch", "lightning", "numpy")}
+    packages = {name: version(name) for name in ("tddi", "torch", "lightning", "numpy", "scikit-learn")}
     return packages | {"python": platform.python_version()}
 
 
@@ -125,22 +139,8 @@ def _teach(
     return stages, retention
 
 
-def _timeline(curriculum: Curriculum, contexts: list[str]) -> dict[str, Any] | None:
-    """For each window, how many of its sentences each domain gave and each context took."""
-    if curriculum.window is None:
-        return None
-    windows = np.arange(len(curriculum.examples)) // curriculum.window
-    taken_by = np.empty(len(windows), np.int64)
-    for column, rows in enumerate(curriculum.rows_by_context().values()):
-        taken_by[rows] = column
-    tables = {"domains": (curriculum.domains, len(curriculum.names)), "contexts": (taken_by, len(contexts))}
-    return {
-        name: [np.bincount(kinds[windows == window], minlength=count).tolist() for window in range(windows[-1] + 1)]
-        for name, (kinds, count) in tables.items()
-    }
-
-
-def _flat_errors(routers: dict[str, dict[str, Any]]) -> dict[str, float]:
+def flat_errors(routers: dict[str, dict[str, Any]]) -> dict[str, float]:
+    """Each router's figures as metrics, with its name at the end of theirs."""
     return {
         metric if router == "tddi" else f"{metric}_{router}": value
         for router, errors in routers.items()

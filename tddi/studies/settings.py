@@ -1,12 +1,15 @@
 """What can be set on an experiment and on a sweep."""
 
 import os
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
 from itertools import product
-from typing import Any
+from typing import Any, Literal
 
+from tddi.data.layout import Columns
 from tddi.settings import Preset, Settings, Shift, Training, check_choice, check_count, check_positive
 
+_Task = Literal["classes", "regression"]
 PART_NAMES = ("processor", "center", "action_model", "discrepancy")
 # The option of a sweep, and the setting of an experiment that it lists.
 SWEPT = {
@@ -17,6 +20,7 @@ SWEPT = {
     "widths": "width",
     "seeds": "seed",
 }
+_FOR_RECIPES = ("column", "context_tokens", "pretrain_share", "shortest", "preset", "domains", "target_free")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +35,7 @@ class _Study:
         merge: Merge the windows of one domain. By default on, except for the paper preset.
         context_tokens: The most tokens that a domain has to learn from.
         pretrain_share: The share of recipes for pretraining.
-        test_share: The share of recipes for testing. The domains divide the rest.
+        test_share: The share of recipes, or of each natural domain with no test file, for testing.
         test_sentences: The most test sentences of each domain.
         shortest: The fewest tokens of a test sentence.
         training: Network sizes and training lengths.
@@ -71,21 +75,58 @@ class _Study:
             check_count("context_tokens", self.context_tokens)
         check_positive("boundary_share", self.boundary_share, below=10)
         check_positive("pretrain_share", self.pretrain_share)
-        check_positive("test_share", self.test_share)
-        check_positive("pretrain_share + test_share", self.pretrain_share + self.test_share, below=1)
+        check_positive("test_share", self.test_share, below=1)
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExperimentSettings(_Study):
-    """One run of the permuted-recipe experiment.
+class _Natural(Columns):
+    """What applies to natural domains only.
+
+    Args:
+        target: The column to predict. By default target, tags or label; '' measures routing alone.
+        task: By default, targets with decimals are real numbers and others are classes.
+        test: The test data. By default test.* beside a folder's train.*, or else the end of each domain.
+        orders: How many orders of the domains to learn: the data's own, smallest first, then random ones.
+        subset: Labels of whole sequences, such as walking,jogging, whose routing error is also given together.
+        encoder: A Hugging Face model whose vectors the model and the vector rivals read.
+        rival_encoder: A Hugging Face model for one more rival, LDA on its sentence embeddings.
+        rivals: Tune and measure the rival routers.
+        controls: Train again without targets, and with a static Center.
+    """
+
+    target: str | None = None
+    task: _Task | None = None
+    test: str | None = None
+    orders: int = 1
+    subset: list[str | int] | str | int | None = None
+    encoder: str | None = None
+    rival_encoder: str | None = None
+    rivals: bool = True
+    controls: bool = True
+
+    @property
+    def columns(self) -> Columns:
+        return Columns(**{column.name: getattr(self, column.name) for column in fields(Columns)})
+
+    @property
+    def subset_labels(self) -> list[str]:
+        given = self.subset if isinstance(self.subset, list | tuple) else str(self.subset).split(",")
+        return [] if self.subset is None else [str(label).strip() for label in given]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExperimentSettings(_Study, _Natural):
+    """One run of an experiment.
 
     Args:
         preset: `default`, or `paper` for the published architecture and losses.
-        shift: How domains differ: ids permuted anywhere, or only among ids of about the same frequency.
+        shift: How domains differ: ids permuted anywhere, or only among ids of about the same frequency,
+            or as the data's own domain column says.
         width: The size of a macro state.
         domains: The number of domains.
         contexts: Give no domain names: learn from a stream, in this many windows.
         seed: Seeds the split, the permutations and the training.
+        target_free: On recipes, also measure a DomainRouter that pretrains on the first domain alone.
     """
 
     preset: Preset = "default"
@@ -94,6 +135,7 @@ class ExperimentSettings(_Study):
     domains: int = 7
     contexts: int | None = None
     seed: int = 0
+    target_free: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -104,6 +146,32 @@ class ExperimentSettings(_Study):
             check_count("contexts", self.contexts)
         elif self.interleave:
             raise ValueError("interleave needs a stream; add --contexts")
+        if self.shift == "natural":
+            self._check_natural()
+        else:
+            self._refuse([option.name for option in fields(_Natural)], "needs --shift natural")
+            check_positive("pretrain_share + test_share", self.pretrain_share + self.test_share, below=1)
+
+    def _check_natural(self) -> None:
+        self._refuse(_FOR_RECIPES, "is for recipes, not for --shift natural")
+        Columns.__post_init__(self)
+        check_count("orders", self.orders, most=1000)
+        if self.task is not None:
+            check_choice("task", self.task, _Task)
+        if self.data is None:
+            raise ValueError("--shift natural needs --data, with a column of domains")
+        if self.contexts is not None and self.orders > 1:
+            raise ValueError("a stream has no order of domains; with --contexts, set --orders 1")
+        if self.test is not None:
+            object.__setattr__(self, "test", os.fspath(self.test))
+        for name in ("encoder", "rival_encoder"):
+            if not isinstance(getattr(self, name), str | None):
+                raise TypeError(f"{name} must be the name or the folder of a Hugging Face model")
+
+    def _refuse(self, names: Sequence[str], reason: str) -> None:
+        for option in fields(self):
+            if option.name in names and getattr(self, option.name) != option.default:
+                raise ValueError(f"--{option.name} {reason}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,6 +197,10 @@ class SweepSettings(_Study):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_count("seeds", self.seeds)
+        if "natural" in _listed("shifts", self.shifts):
+            raise ValueError(
+                "a sweep runs on recipes only; run tddi experiment --shift natural for each width and seed"
+            )
 
     def cells(self) -> list[ExperimentSettings]:
         fixed = {name: value for name, value in vars(self).items() if name not in SWEPT}

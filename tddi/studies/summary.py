@@ -11,6 +11,7 @@ ROUTERS = {
     "unigram": "unigram",
     "trigram": "trigram per context",
     "shared_trigram": "shared trigram",
+    "target_free": "DomainRouter, no targets",
 }
 _ERRORS = {"error_sequence": "sentence", "error_first_4": "first 4 tokens", "error_step_blind": "one step"}
 _OTHERS = {

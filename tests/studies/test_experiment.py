@@ -20,7 +20,7 @@ SMALL = {"width": 16, "domains": 3, "test_sentences": 200, "shift": "frequency-m
 @pytest.fixture(scope="module")
 def run(tmp_path_factory, quick):
     out = tmp_path_factory.mktemp("run")
-    return tddi.experiment(out=out, training=quick, **SMALL), out
+    return tddi.experiment(out=out, training=quick, target_free=True, **SMALL), out
 
 
 def test_word_order_decides_and_nothing_is_forgotten(run):
@@ -29,6 +29,7 @@ def test_word_order_decides_and_nothing_is_forgotten(run):
     assert json.loads((out / "results.json").read_text()) == results
     assert max(metrics["error_sequence"], metrics["error_sequence_top_down"]) < 0.02
     assert metrics["error_sequence_unigram"] > 0.2
+    assert metrics["error_sequence_target_free"] < metrics["error_sequence_unigram"]
     assert metrics["accuracy_routed"] > 0.5
     assert metrics["contexts_changed"] == 0
     assert metrics["error_sequence"] == pytest.approx(1 - np.trace(results["confusion"]) / 600)
@@ -66,7 +67,8 @@ def test_auroc_and_calibration_error_on_worked_examples():
 
 
 def test_the_same_seed_gives_the_same_result(run, quick):
-    assert tddi.experiment(training=asdict(quick), **SMALL)["metrics"] == run[0]["metrics"]
+    others = {name: value for name, value in run[0]["metrics"].items() if "target_free" not in name}
+    assert tddi.experiment(training=asdict(quick), **SMALL)["metrics"] == others
 
 
 def test_a_file_name_stays_text_in_the_report(run):

@@ -1,0 +1,1 @@
+"""The experiment on data that comes with its own domains."""

@@ -1,0 +1,106 @@
+"""Measure a trained model on test rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tddi.data.rows import Rows
+from tddi.data.sequences import Sequences
+from tddi.model import TDDI
+from tddi.routing.result import Routing
+from tddi.studies.curriculum import Model
+from tddi.studies.metrics import calibration_error, choices_by_tokens_seen
+from tddi.studies.split import Split, sequence_labels
+
+EARLY_STEPS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A model before some test rows. `membership` is `Curriculum.membership`, which only the scoring sees."""
+
+    model: Model
+    membership: np.ndarray
+    split: Split
+    rows: Rows
+
+    @cached_property
+    def routing(self) -> Routing:
+        return self.model.route(self.rows.inputs, exact=True)
+
+    @cached_property
+    def choices(self) -> np.ndarray:
+        """The domain that each row goes to. A context stands for the domain that it holds most of."""
+        return self._owners[self.routing.discrepancy.argmin(1)]
+
+    @cached_property
+    def truth(self) -> np.ndarray:
+        return self.split.numbers(self.rows)
+
+    def choices_by_steps_seen(self) -> dict[str, np.ndarray]:
+        """`choices_by_tokens_seen`, for both terms together and for each that is not zero throughout."""
+        top_down, bottom_up = self.model.terms(self.rows.inputs)
+        states = self.model.macro_states(self.rows.inputs, domain=self.model.contexts[0])
+        steps = Sequences(top_down, np.array([len(sequence) for sequence in states]))
+        alone = {name: cost for name, cost in {"top_down": top_down, "bottom_up": bottom_up}.items() if cost.any()}
+        costs = {"tddi": top_down + bottom_up} | alone
+        return {name: self._owners[choices_by_tokens_seen(cost, steps)] for name, cost in costs.items()}
+
+    def trust(self) -> dict[str, float]:
+        by_domain = self.routing.probabilities @ np.eye(len(self.split.names))[self._owners]
+        return {
+            "calibration_error": calibration_error(by_domain.max(1), by_domain.argmax(1) == self.truth),
+            "unknown_false_alarms": float(self.routing.unknown.mean()),
+        }
+
+    def scores(self, oracle: bool = False) -> list[np.ndarray]:
+        """For each domain, its targets' hits or absolute errors; without targets, its rows' routing hits.
+
+        With `oracle`, a row goes to its domain's largest context.
+        """
+        domains = self.split.by_domain(self.rows)
+        if not isinstance(self.model, TDDI):
+            return [self.choices[rows] == domain for domain, rows in enumerate(domains)]
+        routed = [] if oracle else self.model.predict(self.rows.inputs, routing=self.routing)
+        scores = []
+        for rows, context in zip(domains, self.membership.argmax(0), strict=True):
+            part, name = self.rows.select(rows), self.model.contexts[context]
+            answers = self.model.predict(part.inputs, domain=name) if oracle else [routed[row] for row in rows]
+            given, wanted = _flat(answers), _flat(part.targets)
+            scores.append(np.abs(given - wanted).astype(float) if self.split.is_regression else given == wanted)
+        return scores
+
+    def task(self) -> dict[str, float]:
+        """Accuracy or mean absolute error, routed and with the domain given, and what routing costs."""
+        if not isinstance(self.model, TDDI):
+            return {}
+        routed, oracle = (float(np.concatenate(self.scores(given)).mean()) for given in (False, True))
+        if self.split.is_regression:
+            return {"mae_routed": routed, "mae_oracle": oracle, "mae_gap": routed - oracle}
+        return {"accuracy_routed": routed, "accuracy_oracle": oracle, "accuracy_gap": oracle - routed}
+
+    @property
+    def _owners(self) -> np.ndarray:
+        return self.membership.argmax(1)
+
+
+def errors(split: Split, subset: list[str], choices: np.ndarray, early: np.ndarray | None = None) -> dict[str, Any]:
+    """One router's errors on the test rows, from its `choices` and its `early` ones by steps seen."""
+    truth = split.numbers(split.test)
+    wrong = choices != truth
+    figures: dict[str, Any] = {"error_sequence": float(wrong.mean())}
+    if early is not None:
+        curve = (early[:-1] != truth).mean(1).tolist()
+        figures |= {f"error_first_{EARLY_STEPS}": curve[EARLY_STEPS - 1], "error_by_tokens_seen": curve}
+    if labels := sequence_labels(split.test):
+        names = np.array(labels, str)
+        figures["error_by_label"] = {name: float(wrong[names == name].mean()) for name in np.unique(names).tolist()}
+        if subset:
+            figures["error_subset"] = float(wrong[np.isin(names, subset)].mean())
+    return figures
+
+
+def _flat(targets: Any) -> np.ndarray:
+    return np.concatenate([np.array(target, object).ravel() for target in targets])

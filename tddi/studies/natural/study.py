@@ -1,0 +1,104 @@
+"""The training runs of one experiment: the model's, its other orders', its controls' and its rivals'."""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from tddi.studies.curriculum import Curriculum, Model, arrange
+from tddi.studies.evaluation import STAGE_SENTENCES
+from tddi.studies.metrics import forgetting
+from tddi.studies.natural.evaluation import Trial, errors
+from tddi.studies.natural.parts import EncodedOnce, StaticCenter
+from tddi.studies.natural.rivals import outcomes, rivals_for
+from tddi.studies.run import Clock, Results, new_model, new_router
+from tddi.studies.settings import ExperimentSettings
+from tddi.studies.split import Split
+
+
+@dataclass(frozen=True)
+class Study:
+    """`options` are arguments of every model."""
+
+    split: Split
+    settings: ExperimentSettings
+    options: dict[str, Any]
+
+    def new(self, **options: Any) -> Model:
+        make = new_router if self.split.train.targets is None else new_model
+        return make(self.settings, **self.options | options)
+
+    def curriculum(self) -> Curriculum:
+        return arrange(self.split.train, self.split.numbers(self.split.train), self.split.names, self.settings)
+
+    def errors(self, choices: np.ndarray, early: np.ndarray | None = None) -> Results:
+        return errors(self.split, self.settings.subset_labels, choices, early)
+
+    def teach(self, model: Model, curriculum: Curriculum, clock: Clock) -> tuple[list[list[float]], dict[str, float]]:
+        """Each domain's score after each stage, and how much was forgotten."""
+        sample, stages, met = self.split.sample(STAGE_SENTENCES, self.settings.seed), [], []
+        training = curriculum.stages(model)
+        for stage in range(len(self.split.names)):
+            with clock("learn" if stage else "pretrain_and_learn_first"):
+                next(training)
+            if model.contexts:  # a stream's first window may still be open
+                with clock("evaluate"):
+                    trial = Trial(model, curriculum.membership(), self.split, sample)
+                    stages.append([float(scores.mean()) for scores in trial.scores()])
+                    met.append(trial.membership.any(0))
+        name, sign = ("mae_forgetting", -1) if self.split.is_regression else ("forgetting", 1)
+        return stages, {name: forgetting(sign * np.array(stages), np.argmax(met, axis=0))}
+
+    def orders(self, first: Trial) -> list[Results]:
+        """The figures of each order of the domains. `first` has learned the data's own."""
+        figures: list[Results] = []
+        for order in domain_orders(self.split, self.settings.orders, self.settings.seed):
+            trial = self._trained(self.new(), order) if figures else first
+            error = float(np.mean(trial.choices != trial.truth))
+            figures.append({"order": [self.split.names[d] for d in order], "error_sequence": error, **trial.task()})
+        return figures
+
+    def controls(self) -> dict[str, Results]:
+        """The errors of models that each differ from the main one in one way."""
+        controls = {"static_center": (self, self.new(center=StaticCenter))}
+        if self.split.train.targets is not None:
+            controls["target_free"] = self, new_router(self.settings, **self.options)
+        if self.settings.contexts is not None:
+            controls["named"] = (
+                replace(self, settings=replace(self.settings, contexts=None, interleave=False)),
+                self.new(),
+            )
+        trials = ((name, study._trained(model)) for name, (study, model) in controls.items())
+        return {name: self.errors(trial.choices, trial.choices_by_steps_seen()["tddi"]) for name, trial in trials}
+
+    def rivals(self, embedder: EncodedOnce | None) -> tuple[dict[str, Results], dict[str, Results]]:
+        """Each rival's errors, and how it was tuned."""
+        inputs = self.split.train.inputs + self.split.test.inputs
+        encoders = self.options.get("encoder"), embedder
+        encoded, embedded = (None if encoder is None else [*map(encoder, inputs)] for encoder in encoders)
+        rivals = rivals_for(self.split, self.settings.seed, encoded, embedded)
+        routers, tunings = {}, {}
+        for name, outcome in tqdm(
+            outcomes(rivals, self.split), "rivals", len(rivals), disable=not self.options["verbose"]
+        ):
+            routers[name] = self.errors(outcome.choices)
+            tunings[name] = {key: value for key, value in vars(outcome).items() if key != "choices"}
+        return routers, tunings
+
+    def _trained(self, model: Model, order: Sequence[int] = ()) -> Trial:
+        curriculum = self.curriculum()
+        deque(curriculum.stages(model, order), maxlen=0)
+        return Trial(model, curriculum.membership(), self.split, self.split.test)
+
+
+def domain_orders(split: Split, count: int, seed: int) -> list[tuple[int, ...]]:
+    """Up to `count` different orders: the data's own, the fewest sequences first, then random ones."""
+    sizes, rng = np.bincount(split.numbers(split.train)), np.random.default_rng(seed)
+    orders = dict.fromkeys([tuple(range(len(sizes))), tuple(np.argsort(sizes, kind="stable").tolist())])
+    while len(orders) < min(count, math.factorial(len(sizes))):
+        orders[tuple(rng.permutation(len(sizes)).tolist())] = None
+    return list(orders)[:count]

@@ -1,0 +1,158 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import tddi
+from tddi.cli import main
+from tddi.data.layout import Columns
+from tddi.data.rows import Rows
+from tddi.studies.natural import parts
+from tddi.studies.natural.study import domain_orders
+from tddi.studies.split import Split, held_out_ends, read_split
+
+TINY = {
+    "shift": "natural",
+    "width": 8,
+    "training": {"pretrain_steps": 10, "learn_steps": 5, "center_units": 16, "action_units": 16},
+}
+MODEL_ONLY = TINY | {"rivals": False, "controls": False}
+SIZES = {"north": 60, "<b>south\x1b": 30, "east": 45}
+
+
+def records(seed, share=1):
+    """Each domain has words of its own. Sentences labelled `plain` have none of them, so most go astray."""
+    rng, rows = np.random.default_rng(seed), []
+    for letter, (domain, count) in zip("xyz", SIZES.items(), strict=True):
+        for row in range(int(share * count)):
+            label, stem = ("plain", "w") if row % 5 == 0 else ("marked", letter)
+            rows.append({"tokens": [f"{stem}{n}" for n in rng.integers(6, size=12)], "label": label, "domain": domain})
+    return rows
+
+
+def write(path, rows):
+    Path(path).write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return str(path)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data")
+    write(folder / "train.jsonl", records(0))
+    write(folder / "test.jsonl", records(1, share=1 / 3))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def run(folder, tmp_path_factory):
+    out = tmp_path_factory.mktemp("run")
+    return tddi.experiment(folder, out=out, orders=2, subset="marked", **TINY), out
+
+
+def test_the_metrics_are_those_of_the_saved_model(run):
+    results, out = run
+    model, metrics, rows = tddi.load(out / "model"), results["metrics"], records(1, share=1 / 3)
+    inputs, labels, domains = (np.array([row[key] for row in rows]) for key in ("tokens", "label", "domain"))
+    wrong = np.array(model.route(inputs, exact=True).domains) != domains
+    assert json.loads((out / "results.json").read_text()) == results
+    assert metrics["error_sequence"] == wrong.mean() > 0
+    assert metrics["error_first_10"] == np.mean(np.array(model.route(inputs[:, :10], exact=True).domains) != domains)
+    assert results["routers"]["tddi"]["error_by_label"] == {"marked": 0, "plain": wrong[labels == "plain"].mean()}
+    assert metrics["accuracy_routed"] == np.mean(model.predict(inputs) == labels)
+    given = [model.predict([row["tokens"]], domain=row["domain"])[0] for row in rows]
+    assert metrics["accuracy_oracle"] == np.mean(given == labels)
+    assert np.sum(results["confusion"], axis=1).tolist() == [20, 10, 15]
+
+
+def test_rivals_controls_and_orders_are_measured(run):
+    results, metrics = run[0], run[0]["metrics"]
+    for name in ("bottom_up", "static_center", "target_free", *results["rivals"]):
+        assert metrics[f"error_subset_{name}"] == 0 < metrics[f"error_sequence_{name}"]
+    assert len(results["rivals"]) == 8
+    assert metrics["error_sequence_best_rival"] == min(metrics[f"error_sequence_{n}"] for n in results["rivals"])
+    assert [[SIZES[name] for name in order["order"]] for order in results["orders"]] == [[60, 30, 45], [30, 45, 60]]
+    assert metrics["accuracy_gap_worst"] == max(o["accuracy_oracle"] - o["accuracy_routed"] for o in results["orders"])
+
+
+def test_it_writes_curves_and_a_report_in_which_names_stay_text(run):
+    report = (run[1] / "report.html").read_text()
+    assert report.count("<svg") == 3
+    assert "&lt;b&gt;south" in report
+    assert "<b>" not in report
+    assert list((run[1] / "tensorboard").glob("events.out.tfevents.*"))
+
+
+def test_the_command_routes_an_unlabelled_stream_without_targets(tmp_path, capsys):
+    rows = [
+        {"body": " ".join(row["tokens"]), "site": row["domain"]} for row in records(0, 3) if row["label"] == "marked"
+    ]
+    options = "--input body --domain site --contexts 3 --rivals false --width 8"
+    options += "".join(f" --training.{name} {value}" for name, value in TINY["training"].items())
+    main(
+        [
+            "experiment",
+            "--shift=natural",
+            f"--data={write(tmp_path / 'a.jsonl', rows)}",
+            f"--out={tmp_path}",
+            *options.split(),
+        ]
+    )
+    printed, metrics = capsys.readouterr().out, json.loads((tmp_path / "results.json").read_text())["metrics"]
+    assert "a.jsonl: 3 natural domains in 3 windows, DomainRouter" in printed
+    assert (metrics["error_sequence"], metrics["error_sequence_named"]) == (0, 0)
+    assert "accuracy_routed" not in metrics
+    assert all(name.startswith("context-") for name in tddi.load(tmp_path / "model").contexts)
+    assert "Timeline" in (tmp_path / "report.html").read_text()
+
+
+def test_the_end_of_each_domain_and_label_is_held_out():
+    rows = Rows(["x"] * 13, list("aaaaabbbbbaab"), list("1111111111222"))
+    assert np.flatnonzero(held_out_ends(rows, 0.4)).tolist() == [3, 4, 8, 9, 11]
+    assert np.flatnonzero(held_out_ends(Rows(rows.inputs, None, rows.domains), 0.2)).tolist() == [8, 9, 12]
+
+
+def test_one_file_is_split_with_no_row_lost_but_empty_ones(tmp_path):
+    rows = [{"text": f"row {number}", "domain": "ab"[number % 2]} for number in range(20)]
+    split = read_split(write(tmp_path / "a.jsonl", [*rows, {"text": " ", "domain": "a"}]), Columns())
+    assert split.train.inputs + split.test.inputs == [row["text"] for row in rows]
+    assert split.test.domains == ["a", "b"]
+
+
+def test_orders_differ_and_run_out():
+    rows = Rows(["x"] * 6, None, list("aaabcc"))
+    orders = domain_orders(Split("test", rows, rows), 9, seed=0)
+    assert orders[:2] == [(0, 1, 2), (1, 2, 0)]
+    assert len(orders) == len(set(orders)) == 6
+
+
+def test_the_static_center_ignores_the_past():
+    center = parts.StaticCenter(4, 5)
+    assert torch.equal(*center(torch.arange(8.0).view(2, 1, 4)))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("experiment --shift natural", "needs --data"),
+        ("experiment --orders 2", "--orders needs --shift natural"),
+        ("experiment --shift natural --data ab.jsonl --domains 3", "--domains is for recipes"),
+        ("experiment --shift natural --data ab.jsonl --contexts 9 --orders 2", "set --orders 1"),
+        ("experiment --shift natural --data ab.jsonl --subset jogging", "no test sequence .* 'jogging'"),
+        ("experiment --shift natural --data a.jsonl", "at least 2 domains"),
+        ("experiment --shift natural --data ab.jsonl --test a.jsonl", "a.jsonl: domain 'b' has no row"),
+        ("experiment --shift natural --data ab.jsonl --test abc.jsonl", "'c' is not in the training data"),
+        ("experiment --shift natural --data abc.jsonl", "'c' has too few rows"),
+        ("experiment --shift natural --data none.jsonl", "--domain"),
+        ("sweep --shifts permuted,natural", "recipes only"),
+    ],
+)
+def test_mistakes_get_one_line(arguments, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, domains in {"a": "aa", "ab": "aabb", "abc": "aabbc"}.items():
+        write(f"{name}.jsonl", [{"text": "mix well", "domain": domain} for domain in domains])
+    write("none.jsonl", [{"text": "mix well"}])
+    with pytest.raises(SystemExit, match=f"^tddi: error: .*{message}.*$"):
+        main(arguments.split())
+    assert not Path("runs").exists()
