@@ -1,6 +1,6 @@
 """Measure a trained model on test rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -56,19 +56,14 @@ class Trial:
         }
 
     def scores(self, oracle: bool = False) -> list[np.ndarray]:
-        """For each domain, its targets' hits or absolute errors; without targets, its rows' routing hits.
-
-        With `oracle`, a row goes to its domain's largest context.
-        """
+        """For each domain, its targets' hits or absolute errors; without targets, its rows' routing hits."""
         domains = self.split.by_domain(self.rows)
         if not isinstance(self.model, TDDI):
             return [self.choices[rows] == domain for domain, rows in enumerate(domains)]
-        routed = [] if oracle else self.model.predict(self.rows.inputs, routing=self.routing)
+        answers = self.model.predict(self.rows.inputs, routing=self._oracle() if oracle else self.routing)
         scores = []
-        for rows, context in zip(domains, self.membership.argmax(0), strict=True):
-            part, name = self.rows.select(rows), self.model.contexts[context]
-            answers = self.model.predict(part.inputs, domain=name) if oracle else [routed[row] for row in rows]
-            given, wanted = _flat(answers), _flat(part.targets)
+        for rows in domains:
+            given, wanted = _flat([answers[row] for row in rows]), _flat(self.rows.select(rows).targets)
             scores.append(np.abs(given - wanted).astype(float) if self.split.is_regression else given == wanted)
         return scores
 
@@ -80,6 +75,13 @@ class Trial:
         if self.split.is_regression:
             return {"mae_routed": routed, "mae_oracle": oracle, "mae_gap": routed - oracle}
         return {"accuracy_routed": routed, "accuracy_oracle": oracle, "accuracy_gap": oracle - routed}
+
+    def _oracle(self) -> Routing:
+        """Routing among the true domain's contexts: those that stand for it, and the one that holds most of it."""
+        domains = np.arange(len(self.split.names))
+        allowed = self._owners == domains[:, None]
+        allowed[domains, self.membership.argmax(0)] = True
+        return replace(self.routing, discrepancy=np.where(allowed[self.truth], self.routing.discrepancy, np.inf))
 
     @property
     def _owners(self) -> np.ndarray:
