@@ -14,16 +14,20 @@ from tddi import storage
 from tddi.contexts.observations import Observations
 from tddi.contexts.placing import Placement, Placer
 from tddi.contexts.windows import Inbox, window_ends
-from tddi.data.inputs import Form, Inputs, Targets, pack_inputs, pack_targets
+from tddi.data.given import rows_of
+from tddi.data.inputs import Expected, Form, Inputs, pack_inputs
 from tddi.data.sequences import Sequences
+from tddi.data.targets import Targets, pack_targets
 from tddi.data.tokenizer import Tokenizer
+from tddi.encoders import as_encoder, encode
 from tddi.nets.inference import choose_device
-from tddi.nets.parts import OwnParts, assemble
+from tddi.nets.parts import OwnParts
 from tddi.routing import answers
 from tddi.routing.result import Routing
 from tddi.routing.stream import Stream
 from tddi.settings import Settings, check_count
 from tddi.snapshot import Snapshot
+from tddi.stored import Stored, tensors_of
 from tddi.training.job import Runtime
 from tddi.training.pretrain import pretrain
 
@@ -39,20 +43,21 @@ class Core:
         self,
         settings: Settings,
         tokenizer: Tokenizer,
-        own_parts: OwnParts,
+        own_parts: dict[str, Any],
         device: str | torch.device,
         devices: int,
         log_dir: str | Path | None,
         verbose: bool,
     ) -> None:
-        self.settings, self.tokenizer, self._own_parts = settings, tokenizer, own_parts
+        self.settings, self.tokenizer, self._own_parts = settings, tokenizer, _own_parts(**own_parts)
         check_count("devices", devices)
         self._runtime = Runtime(choose_device(device), None if log_dir is None else Path(log_dir), verbose, devices)
         self._snapshot: Snapshot | None = None
         self._inbox = Inbox()
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}(width={self.settings.width}, preset={self.settings.preset!r}, contexts={self.contexts})"
+        preset = f", preset={self.settings.preset!r}" if self.settings.has_targets else ""
+        return f"{type(self).__name__}(width={self.settings.width}{preset}, contexts={self.contexts})"
 
     @property
     def contexts(self) -> list[str]:
@@ -86,13 +91,16 @@ class Core:
         return snapshot.route(self._pack(inputs, snapshot)[0], exact)
 
     def stream(self, switch_probability: float = 0.01) -> Stream:
-        """A filter that takes a token at a time, and expects a switch of domain this often a token."""
+        """A filter that takes a token or a frame at a time, and expects a switch of domain this often a step."""
         snapshot = self._trained()
 
-        def key(token: Any) -> int:
-            return int(self._pack([[token.item() if hasattr(token, "item") else token]], snapshot)[0].values[0])
+        if self._own_parts.encoder is not None:
+            raise ValueError("an encoder reads whole sequences, so this model has no stream; call route instead")
 
-        return Stream(list(snapshot.contexts), snapshot.scorer, snapshot.calibration, key, switch_probability)
+        def pack(step: Any) -> Sequences:
+            return self._pack([[step.tolist() if hasattr(step, "tolist") else step]], snapshot)[0]
+
+        return Stream(list(snapshot.contexts), snapshot.scorer, snapshot.calibration, pack, switch_probability)
 
     def macro_states(self, inputs: Inputs, *, domain: str) -> list[np.ndarray]:
         """Each sequence's states under one context, `[steps, width]`."""
@@ -106,7 +114,7 @@ class Core:
         """
         snapshot = self._trained()
         history_from = None if oracle is None else snapshot.column(oracle)
-        return snapshot.scorer.terms(self._pack(inputs, snapshot)[0], history_from)
+        return snapshot.scorer.terms(self._pack(inputs, snapshot)[0], history_from)[:2]
 
     def describe(self) -> dict[str, Any]:
         """What the model takes, its settings, and the size of each context."""
@@ -114,17 +122,19 @@ class Core:
         schema = snapshot and snapshot.shared.schema
         return {
             "class": type(self).__name__,
-            "inputs": schema and schema.form,
-            "targets": None,
+            "inputs": schema and (f"vectors of {schema.features}" if schema.features else schema.form),
+            "targets": schema and schema.task and f"{schema.task} per {'sequence' if schema.per_sequence else 'step'}",
             "settings": asdict(self.settings),
             "parts": self._own_parts.names,
             "pending": self.pending,
             "contexts": [
                 {
                     "name": name,
-                    "steps": context.counts.total,
-                    "parameters": sum(parameter.numel() for parameter in context.parameters()),
-                    "bytes": sum(tensor.nbytes for tensor in context.state_dict().values()),
+                    "steps": context.steps,
+                    "parameters": sum(
+                        part.numel() for part in tensors_of(context).values() if part.is_floating_point()
+                    ),
+                    "bytes": sum(part.nbytes for part in tensors_of(context).values()),
                 }
                 for name, context in (snapshot.contexts if snapshot else {}).items()
             ],
@@ -134,7 +144,7 @@ class Core:
         """Write the model, with any pending observations, into a folder. A crash leaves the old one whole."""
         if self._snapshot is None and not self.pending:
             raise RuntimeError("the model is untrained, so there is nothing to save; call learn first")
-        stored = storage.Stored(self.settings, self.tokenizer, self._own_parts, self._snapshot, self._inbox)
+        stored = Stored(self.settings, self.tokenizer, self._own_parts, self._snapshot, self._inbox)
         storage.save(stored, Path(folder))
 
     @classmethod
@@ -148,9 +158,12 @@ class Core:
         **own_parts: Any,
     ) -> Self:
         """Open a saved model; no stored code runs. Pass again any parts that it was built with."""
-        model = cls(device=device, log_dir=log_dir, verbose=verbose)
-        model._own_parts = OwnParts(**own_parts)
+        model = cls(device=device, log_dir=log_dir, verbose=verbose)  # type: ignore[call-arg]
+        model._own_parts = _own_parts(**own_parts)
         stored = storage.load(Path(folder), model._own_parts, model._runtime.device)
+        if stored.settings.has_targets != model.settings.has_targets:
+            saved = "TDDI" if stored.settings.has_targets else "DomainRouter"
+            raise ValueError(f"{folder} holds a {saved}; open it with {saved}.load or tddi.load")
         model.settings, model.tokenizer = stored.settings, stored.tokenizer
         model._snapshot, model._inbox = stored.snapshot, stored.inbox
         return model
@@ -187,13 +200,12 @@ class Core:
     def _trained(self) -> Snapshot:
         snapshot = self._snapshot
         if snapshot is None or not snapshot.contexts:
-            fix = "flush() to close the open window" if self.pending else "learn(inputs, targets, domain=...) first"
+            fix = "flush() to close the open window" if self.pending else "learn(..., domain=...) first"
             raise RuntimeError(f"the model has no context yet; call {fix}")
         return snapshot
 
     def _pretrained(self, sequences: Sequences, form: Form, targets: Targets) -> Snapshot:
-        parts = assemble(self.settings, self._own_parts)
-        return Snapshot(pretrain(parts, sequences, form, targets, self._runtime))
+        return Snapshot(pretrain(self.settings, self._own_parts, sequences, form, targets, self._runtime))
 
     def _placer(self, inbox: Inbox) -> Placer:
         return Placer(self._snapshot, inbox, self._pretrained, self._runtime)
@@ -206,32 +218,39 @@ class Core:
         return self
 
     def _pack(self, inputs: Inputs, snapshot: Snapshot | None) -> tuple[Sequences, Form | None]:
-        sequences, form = pack_inputs(inputs, self.tokenizer)
-        fixed = snapshot.shared.schema.form if snapshot else self._inbox.position.form
-        # Hashing into buckets gives ids, so such a model takes either form.
-        if form and fixed and form != fixed and self.tokenizer.buckets is None:
-            raise TypeError(f"the model was trained on {fixed}, but inputs hold {form}")
-        return sequences, form
+        if self._own_parts.encoder is not None and not isinstance(inputs, Sequences):
+            inputs = encode(self._own_parts.encoder, rows_of("inputs", inputs))
+        if snapshot is not None:
+            form, features = snapshot.shared.schema.form, snapshot.shared.schema.features
+            return pack_inputs(inputs, self.tokenizer, Expected(self.settings.kind, form, features))
+        waiting = self._inbox.chain[1].inputs.values.shape[1:] if self._inbox.chain else ()
+        return pack_inputs(inputs, self.tokenizer, Expected(self.settings.kind, self._inbox.position.form, *waiting))
 
     def _examples(
         self, inputs: Inputs, targets: Inputs, snapshot: Snapshot | None
     ) -> tuple[Sequences, Form | None, Targets]:
         sequences, form = self._pack(inputs, snapshot)
         if not self.settings.has_targets:
-            return sequences, form, Targets([0], np.zeros(sequences.size, np.int64), False)
-        labels = pack_targets(targets, sequences, self.tokenizer if self.settings.mask_current else None)
+            return sequences, form, Targets.absent(sequences)
+        fixed = snapshot.shared.schema if snapshot else self._inbox.chain and self._inbox.chain[1].targets
+        cloze = self.tokenizer if self.settings.mask_current and form != "vectors" else None
+        labels = pack_targets(targets, sequences, cloze, fixed.task if fixed else self.settings.task)
         if not len(sequences):
             return sequences, form, labels
         if labels.per_sequence and self.settings.mask_current:
             raise ValueError("mask_current=True needs a label per token; pass mask_current=False")
-        fixed = snapshot.shared.schema if snapshot else self._inbox.chain and self._inbox.chain[1].targets
         if fixed and labels.per_sequence != fixed.per_sequence:
-            trained, given = ("token", "sequence") if labels.per_sequence else ("sequence", "token")
+            step = "step" if form == "vectors" else "token"
+            trained, given = (step, "sequence") if labels.per_sequence else ("sequence", step)
             raise ValueError(f"the model was trained on a label per {trained}, but got one per {given}")
         return sequences, form, labels
 
     def _lesson(self, inputs: Inputs, targets: Inputs, snapshot: Snapshot | None) -> tuple[Sequences, Form, Targets]:
         sequences, form, labels = self._examples(inputs, targets, snapshot)
         if form is None or not sequences.size:
-            raise ValueError("inputs hold no tokens, so there is nothing to learn from")
+            raise ValueError("inputs hold no tokens or frames, so there is nothing to learn from")
         return sequences, form, labels
+
+
+def _own_parts(encoder: Any = None, **parts: Any) -> OwnParts:
+    return OwnParts(encoder=None if encoder is None else as_encoder(encoder), **parts)

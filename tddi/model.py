@@ -9,22 +9,26 @@ import torch
 from tddi.core import Core, OnPlaced, Times, Window
 from tddi.data.inputs import Inputs
 from tddi.data.tokenizer import RECIPE_TOKENIZER, Tokenizer
-from tddi.nets.parts import Discrepancy, Factory, OwnParts
+from tddi.encoders import Encoder
+from tddi.nets.parts import Discrepancy, Factory
 from tddi.routing import answers
 from tddi.routing.result import Routing
-from tddi.settings import Preset, Settings, Training
+from tddi.settings import Kind, Preset, Settings, Task, Training
 
 
 class TDDI(Core):
     """A continual learner that infers each input's domain from the top down.
 
-    `inputs` is a collection of sequences: strings, lists of strings, or lists or arrays of integer ids.
-    `targets` holds, for each sequence, one label or a label per token; a label is a string or an integer.
+    `inputs` is a collection of sequences: strings, lists of strings, integer ids, or floats `[steps, features]`.
+    `targets` holds, for each sequence, one target or one per step: a label or a real number.
 
     Args:
         width: The size of a macro state: the bottleneck.
         seed: The same seed and data give the same model on the same machine and thread count.
         preset: `default`, or `paper` for the published architecture and losses.
+        kind: `tokens` or `vectors`. By default it is inferred; with `vectors`, a flat sequence is one channel.
+        task: `classes` or `regression`. By default strings and integers are classes, and fractions real numbers.
+        encoder: A frozen module or function that turns each sequence into vectors, or a Hugging Face model's name.
         mask_current: Predict each label without seeing its own token (cloze). On by default for `paper`.
         training: Network sizes and training lengths.
         merge: Let a window that an old context explains strengthen it. On by default, except for `paper`.
@@ -53,6 +57,9 @@ class TDDI(Core):
         seed: int = 0,
         *,
         preset: Preset = "default",
+        kind: Kind | None = None,
+        task: Task | None = None,
+        encoder: Encoder | str | None = None,
         mask_current: bool | None = None,
         training: Training | None = None,
         merge: bool | None = None,
@@ -70,9 +77,12 @@ class TDDI(Core):
     ) -> None:
         masked = preset == "paper" if mask_current is None else mask_current
         merges = preset != "paper" if merge is None else merge
-        settings = Settings(width, seed, preset, masked, training or Training(), merges, skip_known, false_alarm_rate)
-        tokenizer = tokenizer or (RECIPE_TOKENIZER if preset == "paper" else Tokenizer())
-        own_parts = OwnParts(processor, center, action_model, discrepancy)
+        settings = Settings(
+            width, seed, preset, masked, training or Training(), merges, skip_known, false_alarm_rate, True, kind, task
+        )
+        tokenizer = tokenizer or (RECIPE_TOKENIZER if preset == "paper" else Tokenizer(lowercase=masked))
+        own_parts: dict[str, Any] = {"processor": processor, "center": center, "action_model": action_model}
+        own_parts |= {"discrepancy": discrepancy, "encoder": encoder}
         super().__init__(settings, tokenizer, own_parts, device, devices, log_dir, verbose)
 
     def pretrain(self, inputs: Inputs, targets: Inputs) -> Self:
@@ -106,15 +116,18 @@ class TDDI(Core):
         return self._observe(inputs, targets, times, window, on_placed)
 
     def predict(self, inputs: Inputs, *, domain: str | None = None, routing: Routing | None = None) -> list[Any]:
-        """For each sequence, a label or a list of labels, from its best context or from `domain`."""
+        """For each sequence, a target or a list of them, from its best context or from `domain`.
+
+        `routing` is what `route` gave for the same inputs, which saves routing them again.
+        """
         snapshot = self._trained()
         sequences, _ = self._pack(inputs, snapshot)
         if domain is not None:
             return answers.predictions(snapshot.shared, snapshot.context(domain), sequences)
-        contexts, winners = (
-            list(snapshot.contexts.values()),
-            (routing or snapshot.route(sequences)).discrepancy.argmin(1),
-        )
+        if routing is not None and (routing.contexts, len(routing.novelty)) != (self.contexts, len(sequences)):
+            raise ValueError("routing is not of these inputs under this model; leave it out")
+        contexts = list(snapshot.contexts.values())
+        winners = (routing or snapshot.route(sequences)).discrepancy.argmin(1)
         predictions: dict[int, Any] = {}
         for winner in np.unique(winners):
             rows = np.flatnonzero(winners == winner)

@@ -9,9 +9,10 @@ from tddi import storage
 from tddi.core import Core, OnPlaced, Times, Window
 from tddi.data.inputs import Inputs
 from tddi.data.tokenizer import Tokenizer
+from tddi.encoders import Encoder
 from tddi.model import TDDI
-from tddi.nets.parts import Discrepancy, Factory, OwnParts
-from tddi.settings import Settings, Training
+from tddi.nets.parts import Discrepancy, Factory
+from tddi.settings import Kind, Settings, Training
 
 
 class DomainRouter(Core):
@@ -29,6 +30,8 @@ class DomainRouter(Core):
         width: int = 48,
         seed: int = 0,
         *,
+        kind: Kind | None = None,
+        encoder: Encoder | str | None = None,
         training: Training | None = None,
         merge: bool = True,
         false_alarm_rate: float = 0.01,
@@ -48,9 +51,12 @@ class DomainRouter(Core):
             merge=merge,
             false_alarm_rate=false_alarm_rate,
             has_targets=False,
+            kind=kind,
         )
-        own_parts = OwnParts(processor, center, None, discrepancy)
-        super().__init__(settings, tokenizer or Tokenizer(), own_parts, device, devices, log_dir, verbose)
+        own_parts = {"processor": processor, "center": center, "discrepancy": discrepancy, "encoder": encoder}
+        super().__init__(
+            settings, tokenizer or Tokenizer(lowercase=False), own_parts, device, devices, log_dir, verbose
+        )
 
     def pretrain(self, inputs: Inputs) -> Self:
         """Train Center, and freeze it. This makes no context."""

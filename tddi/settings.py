@@ -7,7 +7,13 @@ from typing import Literal, get_args
 
 Preset = Literal["default", "paper"]
 Shift = Literal["permuted", "frequency-matched", "natural"]
+Shift = Literal["permuted", "frequency-matched"]
+Kind = Literal["tokens", "vectors"]
+Task = Literal["classes", "regression"]
 MAX_WIDTH = 4096
+MAX_FEATURES = 4096
+MAX_STEPS = 10_000_000
+MAX_CONTEXTS = 10_000
 
 
 def check_count(name: str, value: object, least: int = 1, most: float = math.inf) -> None:
@@ -40,7 +46,7 @@ class Training:
         learn_steps: The most gradient steps of a context. It stops once held-out data stops improving.
         batch_size: The most tokens in a batch. Small data takes smaller batches.
         learning_rate: The peak rate of the weight matrices.
-        center_units: Units in each hidden layer of the default Center.
+        center_units: Units in each hidden layer of the default Center. By default 192 for cloze, and else 64.
         action_units: Hidden units of the default ActionModel.
     """
 
@@ -49,12 +55,14 @@ class Training:
     learn_steps: int = 300
     batch_size: int = 2048
     learning_rate: float = 7e-3
-    center_units: int = 192
+    center_units: int | None = None
     action_units: int = 512
 
     def __post_init__(self) -> None:
-        for name in ("pretrain_steps", "learn_steps", "center_units", "action_units"):
+        for name in ("pretrain_steps", "learn_steps", "action_units"):
             check_count(f"training.{name}", getattr(self, name))
+        if self.center_units is not None:
+            check_count("training.center_units", self.center_units)
         check_count("training.batch_size", self.batch_size, least=2)
         check_positive("training.pretrain_epochs", self.pretrain_epochs)
         check_positive("training.learning_rate", self.learning_rate)
@@ -73,12 +81,17 @@ class Settings:
     skip_known: bool = False
     false_alarm_rate: float = 0.01
     has_targets: bool = True
+    kind: Kind | None = None
+    task: Task | None = None
 
     def __post_init__(self) -> None:
         check_count("width", self.width, most=MAX_WIDTH)
         check_count("seed", self.seed, least=0)
         check_choice("preset", self.preset, Preset)
         check_positive("false_alarm_rate", self.false_alarm_rate, below=0.5)
+        for name, choices in (("kind", Kind), ("task", Task)):
+            if getattr(self, name) is not None:
+                check_choice(name, getattr(self, name), choices)
         if self.merge and self.preset == "paper":
             raise ValueError("the paper preset makes a context of every window; leave merge off")
         if not isinstance(self.training, Training):

@@ -6,14 +6,17 @@ from typing import Self
 
 import numpy as np
 
-from tddi.data.inputs import Targets
 from tddi.data.sequences import Sequences
+from tddi.data.targets import Targets
 from tddi.nets.context import Context
 from tddi.nets.shared import Shared
-from tddi.routing.calibration import Calibration, strangeness
+from tddi.routing.calibration import Calibration
 from tddi.routing.pruning import pruned_sums
 from tddi.routing.result import Routing
 from tddi.routing.scorer import Scorer
+from tddi.routing.scorers import scorer_for
+from tddi.routing.token_scorer import TokenScorer
+from tddi.settings import MAX_CONTEXTS
 from tddi.training.job import Runtime
 from tddi.training.learn import learn
 
@@ -30,11 +33,11 @@ class Snapshot:
 
     @cached_property
     def scorer(self) -> Scorer:
-        return Scorer(self.shared, list(self.contexts.values()))
+        return scorer_for(self.shared, list(self.contexts.values()))
 
     @cached_property
     def calibration(self) -> Calibration:
-        return Calibration(list(self.contexts.values()), self.shared.parts.settings.false_alarm_rate)
+        return Calibration(self.shared, list(self.contexts.values()))
 
     def context(self, name: str) -> Context:
         if name not in self.contexts:
@@ -46,6 +49,8 @@ class Snapshot:
 
     def learning(self, name: str, inputs: Sequences, targets: Targets, runtime: Runtime, distinct: bool) -> Self:
         """With a new or a strengthened context; `distinct` says that the other contexts are other domains."""
+        if name not in self.contexts and len(self.contexts) >= MAX_CONTEXTS:
+            raise ValueError(f"the model has reached the limit of {MAX_CONTEXTS:,} contexts; forget some first")
         rivals = [context for key, context in self.contexts.items() if key != name][-_RIVALS:] if distinct else []
         context = learn(self.shared, name, self.contexts.get(name), rivals, inputs, targets, runtime)
         return replace(self, contexts={**self.contexts, name: context})
@@ -59,11 +64,11 @@ class Snapshot:
 
     def route(self, sequences: Sequences, exact: bool = False) -> Routing:
         # The margin of pruning is in nats.
-        if exact or not self.shared.parts.in_nats:
-            top_down, bottom_up = self.scorer.sums(sequences)
+        if exact or not self.shared.parts.in_nats or not isinstance(self.scorer, TokenScorer):
+            terms = self.scorer.sums(sequences)
         else:
-            top_down, bottom_up = pruned_sums(self.scorer, self.calibration, sequences)
-        discrepancy = top_down + bottom_up
-        best = np.arange(len(sequences)), discrepancy.argmin(1)
-        novelty = self.calibration.novelty(best[1], strangeness(top_down[best], bottom_up[best]), sequences.lengths)
+            terms = pruned_sums(self.scorer, self.calibration, sequences)
+        discrepancy = terms.discrepancy
+        best = discrepancy.argmin(1)
+        novelty = self.calibration.novelty(best, terms.strangeness[np.arange(len(best)), best], sequences.lengths)
         return Routing(list(self.contexts), discrepancy, novelty, self.calibration.temperature)

@@ -1,7 +1,4 @@
-"""Whether two bodies of data are one domain, judged from counts of *events*: tokens with their labels.
-
-A context keeps those counts, so none of its data is needed.
-"""
+"""Whether two bodies of data are one domain, judged from counts of *events*."""
 
 from collections.abc import Sequence
 
@@ -9,11 +6,11 @@ import numpy as np
 
 from tddi.contexts.observations import Observations
 from tddi.data.arrays import MIXER, distinct, find, one_of_each
-from tddi.data.inputs import Label
 from tddi.data.sequences import Sequences
+from tddi.data.targets import Label
 from tddi.data.tokenizer import stable_hash
-from tddi.nets.context import Context
 from tddi.nets.shared import Schema
+from tddi.nets.token_context import TokenContext
 
 _LEAST_LABEL_CHANGES = 0.2
 _DISCOUNT = 0.6
@@ -27,25 +24,37 @@ _BLOCKS = 12
 class Events:
     """A window's steps as numbered kinds of events; `tokens` numbers the token of each kind."""
 
+    def __init__(self, sequences: Sequences, tokens: np.ndarray) -> None:
+        self.sequences, self.tokens = sequences, tokens
+
+    def counts(self, sequences: Sequences) -> np.ndarray:
+        return np.bincount(sequences.values, minlength=len(self.tokens) + 1)
+
+    def can_part(self, rows: np.ndarray, side: np.ndarray) -> bool:
+        """Whether two sides of `rows` that share few events are thereby two domains."""
+        return True
+
+
+class TokenEvents(Events):
+    """Tokens with their labels. A context keeps those counts, so none of its data is needed."""
+
     def __init__(self, window: Observations, schema: Schema) -> None:
         self.places = {label: place for place, label in enumerate(schema.labels)}
         labels = window.targets.indices
         changes = (labels[1:] != labels[:-1])[window.inputs.positions[1:] > 0]
         # Labels that stay put along a sequence are its class, and classes are not domains.
-        self.uses_labels = changes.sum() > _LEAST_LABEL_CHANGES * len(changes)
-        self.keys, kinds = distinct(self._keys(window.inputs.values, self._label_keys(window.targets.names)[labels]))
-        self.sequences = window.inputs.holding(kinds)
-        self.tokens = one_of_each(distinct(window.inputs.values)[1], kinds)
+        self.uses_labels = schema.task == "classes" and changes.sum() > _LEAST_LABEL_CHANGES * len(changes)
+        labels = self._label_keys(window.targets.names)[labels] if self.uses_labels else labels
+        self.keys, kinds = distinct(self._keys(window.inputs.values, labels))
+        super().__init__(window.inputs.holding(kinds), one_of_each(distinct(window.inputs.values)[1], kinds))
 
-    def counts_in(self, context: Context) -> np.ndarray:
+    def counts_in(self, context: TokenContext) -> np.ndarray:
         """How often a context has seen each kind and, last, anything else."""
         token, label, count = context.counts.pairs.T
-        labels = np.append(np.arange(len(self.places)), self._label_keys(context.labels))[label]
-        kinds = find(self.keys, self._keys(context.counts.vocabulary[token], labels))
+        if self.uses_labels:
+            label = np.append(np.arange(len(self.places)), self._label_keys(context.labels))[label]
+        kinds = find(self.keys, self._keys(context.counts.vocabulary[token], label))
         return np.bincount(kinds, count, len(self.keys) + 1).astype(np.int64)
-
-    def counts(self, sequences: Sequences) -> np.ndarray:
-        return np.bincount(sequences.values, minlength=len(self.keys) + 1)
 
     def _keys(self, tokens: np.ndarray, labels: np.ndarray) -> np.ndarray:
         return tokens * MIXER + labels if self.uses_labels else tokens
@@ -82,6 +91,11 @@ def excess(events: Events, piece: Sequences, reference: np.ndarray) -> float:
     for scored, fitted in (((0, middle), (piece.size - size, piece.size)), ((middle, piece.size), (0, size))):
         own = nats(events.counts(piece.span(*fitted)), size)
         differences.append((theirs - own)[piece.values[slice(*scored)]])
-    # Neighbouring steps share a topic, so the error is taken between blocks; few steps hold few topics.
-    blocks = [block.mean() for block in np.array_split(np.concatenate(differences), min(_BLOCKS, piece.size))]
-    return float(np.mean(blocks) - 2 * np.std(blocks, ddof=1) / len(blocks) ** 0.5 - _TOPIC_NOISE / size**0.5)
+    # Few steps hold few topics.
+    return low_estimate(np.concatenate(differences)) - _TOPIC_NOISE / size**0.5
+
+
+def low_estimate(per_step: np.ndarray) -> float:
+    """The mean less two standard errors. Neighbouring steps share a topic, so the error is taken between blocks."""
+    blocks = [block.mean() for block in np.array_split(per_step, min(_BLOCKS, len(per_step)))]
+    return float(np.mean(blocks) - 2 * np.std(blocks, ddof=1) / len(blocks) ** 0.5)

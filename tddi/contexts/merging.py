@@ -1,8 +1,10 @@
-"""Find the old context that explains a piece of a window."""
+"""Find the old context that explains a piece of a window of tokens."""
+
+from typing import Any
 
 import numpy as np
 
-from tddi.contexts.evidence import Events, coverage, excess, familiar, nats
+from tddi.contexts.evidence import TokenEvents, coverage, excess, familiar, nats
 from tddi.contexts.splitting import LEAST_STEPS, MOST_EXCESS
 from tddi.data.sequences import Sequences
 from tddi.snapshot import Snapshot
@@ -10,34 +12,30 @@ from tddi.snapshot import Snapshot
 _CANDIDATES = 3
 _LEAST_OVERLAP = 0.4
 _SEQUENCES_FOR_CENTER = 50
-_MOST_UNKNOWN = 0.5
+MOST_UNKNOWN = 0.5
 # A sequence strays if so few familiar events would be this many nats unlikely in the context's domain.
 _STRAY_NATS = 12
 
 
-def explanation(
-    snapshot: Snapshot, events: Events, rows: np.ndarray, inputs: Sequences
-) -> tuple[str, np.ndarray] | None:
-    """The context that `rows` of a window belong to, and a mask of those among them that stray from it.
+def explanation(snapshot: Snapshot, events: TokenEvents, rows: np.ndarray, inputs: Sequences) -> dict[str, np.ndarray]:
+    """The context that `rows` of a window belong to, if any, with those of them that do not stray from it.
 
     A wrong merge is far worse than a spare context, so the counts and Center must both agree.
     """
     piece = events.sequences.select(rows)
     counts = events.counts(piece)
-    seen = {name: events.counts_in(context) for name, context in snapshot.contexts.items()}
+    contexts: dict[str, Any] = snapshot.contexts
+    seen = {name: events.counts_in(context) for name, context in contexts.items()}
     for name in sorted(seen, key=lambda name: counts @ nats(seen[name], seen[name].sum()))[:_CANDIDATES]:
-        hits, expected = (
-            familiar(counts, seen[name])[piece.values],
-            coverage(snapshot.contexts[name].counts.pairs[:, 2]),
-        )
+        hits, expected = familiar(counts, seen[name])[piece.values], coverage(contexts[name].counts.pairs[:, 2])
         if hits.mean() <= _LEAST_OVERLAP * expected:
             continue
         if piece.size >= LEAST_STEPS and excess(events, piece, seen[name]) > MOST_EXCESS:
             continue
         sample = inputs.select(rows[:: 1 + len(rows) // _SEQUENCES_FOR_CENTER])
-        if snapshot.only(name).route(sample).unknown.mean() <= _MOST_UNKNOWN:
-            return name, _strays(piece.sums(hits), piece.lengths, expected)
-    return None
+        if snapshot.only(name).route(sample).unknown.mean() <= MOST_UNKNOWN:
+            return {name: rows[~_strays(piece.sums(hits), piece.lengths, expected)]}
+    return {}
 
 
 def _strays(hits: np.ndarray, lengths: np.ndarray, expected: float) -> np.ndarray:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tddi.data.inputs import Label, Targets
 from tddi.data.sequences import Sequences
+from tddi.data.targets import Label, Targets
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,14 +32,13 @@ class Observations:
         used, first, kinds = np.unique(self.targets.indices[steps], return_index=True, return_inverse=True)
         order = np.argsort(first)
         names = [self.targets.names[label] for label in used[order]]
-        return Observations(
-            inputs, Targets(names, np.argsort(order)[kinds], self.targets.per_sequence), self.arrivals[rows]
-        )
+        targets = replace(self.targets, names=names, indices=np.argsort(order)[kinds])
+        return Observations(inputs, targets, self.arrivals[rows])
 
     @staticmethod
     def join(parts: Sequence[Observations]) -> Observations:
         places: dict[Label, int] = {}
         indices = np.concatenate([part.targets.renumbered(places) for part in parts])
-        targets = Targets(list(places), indices, parts[0].targets.per_sequence)
+        targets = replace(parts[0].targets, names=list(places), indices=indices)
         arrivals = np.concatenate([part.arrivals for part in parts])
         return Observations(Sequences.join([part.inputs for part in parts]), targets, arrivals)

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from tddi.contexts.evidence import Events
-from tddi.contexts.merging import explanation
+from tddi.contexts import merging, vectors
+from tddi.contexts.evidence import TokenEvents
 from tddi.contexts.observations import Observations
 from tddi.contexts.splitting import LEAST_STEPS, split
 from tddi.contexts.windows import Inbox
-from tddi.data.inputs import Form, Targets
+from tddi.data.inputs import Form
 from tddi.data.sequences import Sequences
+from tddi.data.targets import Targets
 from tddi.snapshot import Snapshot
 from tddi.training.job import Runtime
 
@@ -74,13 +76,16 @@ class Placer:
 
     def _merged(self, snapshot: Snapshot, window: Observations, enough: int) -> tuple[Snapshot, Observations]:
         """Each piece goes to the context that explains it or, with `enough` steps, to a new one."""
-        events, waiting = Events(window, snapshot.shared.schema), np.ones(len(window), bool)
+        shared, waiting = snapshot.shared, np.ones(len(window), bool)
+        of_vectors = shared.schema.form == "vectors"
+        events: Any = vectors.RegimeEvents(window, shared) if of_vectors else TokenEvents(window, shared.schema)
         for rows in split(events, np.arange(len(window))):
-            name, strays = explanation(snapshot, events, rows, window.inputs) or (None, np.zeros(len(rows), bool))
-            piece = window.select(rows[~strays])
-            if piece.size >= (enough if name is None else 1):
-                snapshot = self._learned(snapshot, piece, name)
-                waiting[rows[~strays]] = False
+            explained = (vectors if of_vectors else merging).explanation(snapshot, events, rows, window.inputs)
+            for name, own in explained.items() or [(None, rows)]:
+                piece = window.select(own)
+                if piece.size >= (enough if name is None else 1):
+                    snapshot = self._learned(snapshot, piece, name)
+                    waiting[own] = False
         return snapshot, window.select(waiting)
 
     def _last_resort(self, snapshot: Snapshot, rest: Observations) -> Snapshot:
@@ -89,7 +94,7 @@ class Placer:
         best = np.array(snapshot.route(rest.inputs).domains if snapshot.contexts else [])
         for name in dict.fromkeys(best.tolist()):
             joining = rest.select(best == name)
-            if joining.size <= _NEGLIGIBLE_SHARE * snapshot.contexts[name].counts.total:
+            if joining.size <= _NEGLIGIBLE_SHARE * snapshot.contexts[name].steps:
                 snapshot = self._learned(snapshot, joining, name)
                 homeless[best == name] = False
         return self._learned(snapshot, rest.select(homeless), None) if homeless.any() else snapshot

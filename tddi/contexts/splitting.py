@@ -6,7 +6,6 @@ import numpy as np
 
 from tddi.contexts.evidence import Events, coverage, excess, familiar, nats
 from tddi.data.arrays import distinct
-from tddi.data.sequences import Sequences
 
 MOST_EXCESS = 0.1
 # Two sides are foreign if they share this few events, or this few of the events of their shared tokens.
@@ -22,7 +21,7 @@ def split(events: Events, rows: np.ndarray) -> list[np.ndarray]:
     pieces, unsplit = [], [rows]
     while unsplit:
         rows = unsplit.pop()
-        side = _Piece(events, events.sequences.select(rows)).boundary()
+        side = _Piece(events, rows).boundary()
         if side is None:
             pieces.append(rows)
         else:
@@ -33,8 +32,9 @@ def split(events: Events, rows: np.ndarray) -> list[np.ndarray]:
 class _Piece:
     """A *side* is a mask over the piece's sequences."""
 
-    def __init__(self, events: Events, sequences: Sequences) -> None:
-        self.events, self.sequences, self.counts = events, sequences, events.counts(sequences)
+    def __init__(self, events: Events, rows: np.ndarray) -> None:
+        sequences = events.sequences.select(rows)
+        self.events, self.rows, self.sequences, self.counts = events, rows, sequences, events.counts(sequences)
         same = distinct(sequences.rows * len(self.counts) + sequences.values)[1]
         self.in_own_sequence = np.bincount(same)[same]
 
@@ -44,7 +44,7 @@ class _Piece:
             return None
         for seed in self._seeds():
             side = self._regrouped(seed)
-            if self._is_foreign(side):
+            if self._is_foreign(side) and self.events.can_part(self.rows, side):
                 return side
         return self._cut()
 

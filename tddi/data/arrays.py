@@ -52,6 +52,9 @@ def add_by_row(
     totals: np.ndarray, sorted_rows: np.ndarray, values: np.ndarray, picks: np.ndarray | None = None
 ) -> None:
     """Add each of `values`, or of `values[picks]`, to its row of `totals`."""
+    if picks is None and sorted_rows[0] == sorted_rows[-1]:
+        totals[sorted_rows[0]] += values.sum(0)
+        return
     starts = np.flatnonzero(np.append(True, sorted_rows[1:] != sorted_rows[:-1]))
     index = torch.arange(len(values)) if picks is None else torch.from_numpy(picks)
     table = torch.from_numpy(np.asarray(values, np.float32))

@@ -27,12 +27,14 @@ class Counts:
 
     @classmethod
     def of(cls, examples: Examples) -> Counts:
-        return cls._tally(examples.inputs.values, examples.labels, None)
+        """Real targets all count as one label."""
+        labels = examples.labels if examples.labels.dtype.kind == "i" else np.zeros(examples.size, np.int64)
+        return cls.tally(examples.inputs.values, labels)
 
     @classmethod
-    def _tally(cls, keys: np.ndarray, labels: np.ndarray, weights: np.ndarray | None) -> Counts:
+    def tally(cls, keys: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None) -> Counts:
         vocabulary, tokens = distinct(keys)
-        base = labels.max() + 1
+        base = labels.max(initial=0) + 1
         pairs, inverse = distinct(tokens * base + labels)
         counts = np.bincount(inverse, weights).astype(np.int64)
         return cls(vocabulary, np.stack([pairs // base, pairs % base, counts], axis=1))
@@ -40,7 +42,7 @@ class Counts:
     def __add__(self, other: Counts) -> Counts:
         keys = np.concatenate([part.vocabulary[part.pairs[:, 0]] for part in (self, other)])
         _, labels, weights = np.concatenate([self.pairs, other.pairs]).T
-        return self._tally(keys, labels, weights)
+        return self.tally(keys, labels, weights)
 
     @cached_property
     def tokens(self) -> np.ndarray:

@@ -1,133 +1,130 @@
-"""Check and pack the inputs and targets that users pass."""
+"""Check and pack the inputs that users pass."""
 
-from collections.abc import Collection, Mapping, Sequence, Set
+from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import chain
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, Literal
 
 import numpy as np
+import torch
 
-from tddi.data.arrays import distinct
+from tddi.data.given import check_types, described, flatten, plain, rows_of
 from tddi.data.sequences import Sequences
 from tddi.data.tokenizer import Tokenizer
+from tddi.settings import MAX_FEATURES, MAX_STEPS, Kind
 
 Inputs = Collection[Any] | Sequences
-Label = str | int
-Form = Literal["text", "ids"]
+Form = Literal["text", "ids", "vectors"]
+
+_AS_VECTORS = "a float sequence is [steps, features]: x[:, None] makes it one channel, and x[None] one step"
+_LARGEST_VALUE = 1e100
 
 
-@dataclass(frozen=True, eq=False)
-class Targets:
-    """Labels as they were given, and for each step an index into them."""
+@dataclass(frozen=True)
+class Expected:
+    """What inputs must be, as far as that is fixed. `kind` is what the user said; the rest comes from earlier data."""
 
-    names: list[Label]
-    indices: np.ndarray
-    per_sequence: bool
-
-    def among(self, known: Sequence[Label]) -> tuple[np.ndarray, list[Label]]:
-        """Each step's index in `known` followed by the labels that it lacks; and those labels."""
-        places = {label: place for place, label in enumerate(known)}
-        return self.renumbered(places), list(places)[len(known) :]
-
-    def renumbered(self, places: dict[Label, int]) -> np.ndarray:
-        """Each step's number in `places`, which gains the labels that it lacks."""
-        return np.array([places.setdefault(name, len(places)) for name in self.names], np.int64)[self.indices]
+    kind: Kind | None = None
+    form: Form | None = None
+    features: int | None = None
 
 
-def pack_inputs(inputs: Inputs, tokenizer: Tokenizer) -> tuple[Sequences, Form | None]:
-    """The key of every token, and the form that the tokens came in (None if there are none)."""
+def pack_inputs(
+    inputs: Inputs, tokenizer: Tokenizer, expected: Expected | None = None
+) -> tuple[Sequences, Form | None]:
+    """Every step's key or vector, and the form that they came in (None if there are no steps)."""
+    expected = expected or Expected()
     if isinstance(inputs, Sequences):
-        return inputs, "ids"
-    rows = [tokenizer.split(row) if isinstance(row, str) else row for row in _rows("inputs", inputs)]
+        return inputs, "vectors" if inputs.values.ndim == 2 else "ids" if inputs.words is None else "text"
+    if getattr(inputs, "ndim", 0) == 2 and "float" in str(getattr(inputs, "dtype", "")) and expected.kind != "vectors":
+        raise TypeError(
+            "inputs is a 2-D float array, which is ambiguous: pass [x] for one sequence, x[:, None] for a sequence "
+            "of one step a row, or x[..., None] for one channel; token ids must be integers"
+        )
+    rows = [tokenizer.split(row) if isinstance(row, str) else row for row in rows_of("inputs", inputs)]
     for number, row in enumerate(rows):
-        if not isinstance(row, list | tuple):
-            fix = "; put a single sequence in a list: [sequence]" if isinstance(row, Integral) else ""
-            raise TypeError(f"inputs[{number}] is {_described(row)}, not a sequence{fix}")
-    tokens, lengths = _flatten(rows)
-    if not tokens:
-        return Sequences(np.zeros(0, np.int64), lengths), None
-    is_text = isinstance(tokens[0], str)
-    _check_types("inputs", rows, tokens, str if is_text else Integral, "all strings or all integer ids")
-    if is_text:
-        return Sequences(tokenizer.keys(tokens), lengths), "text"
+        _check_sequence(number, row)
+    first = next((number for number, row in enumerate(rows) if len(row)), None)
+    if first is None:
+        shape = (0, expected.features) if expected.features else 0
+        return Sequences(np.zeros(shape, np.int64), np.zeros(len(rows), np.int64), {}), None
+    form = _form(rows[first], expected.kind)
+    _check_form(first, form, expected, tokenizer)
+    if form == "vectors":
+        return _pack_vectors(rows, expected), form
+    return _pack_tokens([plain(row) for row in rows], form, tokenizer), form
+
+
+def _check_sequence(number: int, row: Any) -> None:
+    if not isinstance(row, list | tuple) and not getattr(row, "ndim", 0):
+        fix = "; put a single sequence in a list: [sequence]" if isinstance(row, Real) and row == row else ""
+        raise TypeError(f"inputs[{number}] is {described(row)}, not a sequence{fix}")
+    if len(row) > MAX_STEPS:
+        raise ValueError(f"inputs[{number}] has {len(row):,} steps, over the limit of {MAX_STEPS:,}; cut it in pieces")
+
+
+def _form(row: Any, kind: Kind | None) -> Form:
+    step = plain(next(iter(row)))
+    if isinstance(step, str):
+        return "text"
+    return "vectors" if kind == "vectors" or isinstance(step, list | tuple) else "ids"
+
+
+def _check_form(number: int, form: Form, expected: Expected, tokenizer: Tokenizer) -> None:
+    if expected.kind is not None and (form == "vectors") != (expected.kind == "vectors"):
+        raise TypeError(f"inputs[{number}] holds {form}, but the model was made with kind={expected.kind!r}")
+    # Hashing into buckets gives ids, so such a model takes text and ids alike.
+    alike = tokenizer.buckets is not None and "vectors" not in (form, expected.form)
+    if expected.form not in (None, form) and not alike:
+        if form == "ids" and expected.form == "vectors":
+            raise TypeError(f"the model was trained on vectors, but inputs[{number}] is flat; {_AS_VECTORS}")
+        raise TypeError(f"the model was trained on {expected.form}, but inputs hold {form}, from inputs[{number}] on")
+
+
+def _pack_tokens(rows: list[Any], form: Form, tokenizer: Tokenizer) -> Sequences:
+    tokens, lengths = flatten(rows)
+    if form == "text":
+        check_types("inputs", rows, tokens, str, "tokens must be all strings or all integer ids")
+        keys, words = tokenizer.keys_and_words(tokens)
+        return Sequences(keys, lengths, words if tokenizer.buckets is None else None)
+    check_types("inputs", rows, tokens, Integral, f"tokens must be all strings or all integer ids, and {_AS_VECTORS}")
     try:
-        return Sequences(np.array(tokens, np.int64), lengths), "ids"
+        return Sequences(np.array(tokens, np.int64), lengths)
     except OverflowError:
         raise ValueError("inputs hold a token id that does not fit in 64 bits") from None
 
 
-def pack_targets(targets: Inputs, inputs: Sequences, cloze: Tokenizer | None = None) -> Targets:
-    """A label for every step of `inputs`. With `cloze`, a string is a text to split, not one label."""
-    if isinstance(targets, Sequences):
-        _check_lengths(targets.lengths, inputs)
-        values, indices = distinct(targets.values)
-        return Targets(values.tolist(), indices, per_sequence=False)
-    rows = [cloze.split(row) if cloze and isinstance(row, str) else row for row in _rows("targets", targets)]
-    per_step = [isinstance(row, list | tuple) for row in rows]
-    if any(per_step) and not all(per_step):
+def _pack_vectors(rows: list[Any], expected: Expected) -> Sequences:
+    arrays = {number: _vectors(number, row, expected.kind) for number, row in enumerate(rows) if len(row)}
+    features = expected.features or next(iter(arrays.values())).shape[1]
+    for number, array in arrays.items():
+        if array.shape[1] != features:
+            source = "the model takes" if expected.features else "the sequences before it have"
+            raise ValueError(f"inputs[{number}] has {array.shape[1]} features a step, but {source} {features}")
+    sequences = Sequences(np.concatenate(list(arrays.values())), np.fromiter(map(len, rows), np.int64, len(rows)))
+    if not -_LARGEST_VALUE < float(sequences.values.min()) <= float(sequences.values.max()) < _LARGEST_VALUE:
+        step, feature = np.argwhere(~(np.abs(sequences.values, dtype=np.float64) < _LARGEST_VALUE))[0]
+        value = sequences.values[step, feature]
         raise ValueError(
-            f"targets[{per_step.index(True)}] has a label per step, but targets[{per_step.index(False)}] "
-            f"is {_described(rows[per_step.index(False)])}; give every sequence one or the other"
+            f"inputs[{sequences.rows[step]}] holds {'NaN' if np.isnan(value) else value} at step "
+            f"{sequences.positions[step]}, feature {feature}; fill it in or leave the step out"
         )
-    per_sequence = not any(per_step)
-    rows = [[row] for row in rows] if per_sequence else rows
-    labels, lengths = _flatten(rows)
-    _check_types("targets", rows, labels, (str, Integral, np.bool_), "strings or integers")
-    _check_lengths(lengths, inputs, per_sequence)
-    places = {label: place for place, label in enumerate(dict.fromkeys(labels))}
-    indices = np.fromiter(map(places.__getitem__, labels), np.int64, len(labels))
-    names = [_plain(label) for label in places]
-    return Targets(names, np.repeat(indices, inputs.lengths) if per_sequence else indices, per_sequence)
+    return sequences
 
 
-def _rows(name: str, collection: Any) -> list[Any]:
-    if isinstance(collection, str | bytes):
-        raise TypeError(f"{name} is one string, not a collection; put it in a list: [text]")
-    if hasattr(collection, "columns") or hasattr(collection, "column_names"):
-        raise TypeError(f"{name} is a whole table; pass one of its columns")
-    if isinstance(collection, Mapping | Set) or not hasattr(collection, "__len__"):
-        raise TypeError(f"{name} is {_described(collection)}; pass a list with one item per sequence")
-    rows = _plain(collection)
-    if name == "inputs" and getattr(collection, "ndim", 0) == 2 and "float" in str(collection.dtype):
-        raise TypeError(
-            "inputs is a 2-D float array; cast token ids to integers, with one row per sequence "
-            "(sequences of float vectors are not supported)"
-        )
-    return [_plain(row) for row in rows]
-
-
-def _plain(value: Any) -> Any:
-    """Arrays, tensors and their scalars as Python's own types."""
-    return value.tolist() if hasattr(value, "tolist") else value
-
-
-def _flatten(rows: list[Any]) -> tuple[list[Any], np.ndarray]:
-    return list(chain.from_iterable(rows)), np.fromiter(map(len, rows), np.int64, len(rows))
-
-
-def _check_types(name: str, rows: list[Any], items: list[Any], allowed: Any, expected: str) -> None:
-    if all(issubclass(kind, allowed) for kind in set(map(type, items))):
-        return
-    for number, row in enumerate(rows):
-        for item in row:
-            if not isinstance(item, allowed):
-                what = "tokens" if name == "inputs" else "labels"
-                raise TypeError(f"{name}[{number}] holds {_described(item)}; {what} must be {expected}")
-
-
-def _check_lengths(lengths: np.ndarray, inputs: Sequences, per_sequence: bool = False) -> None:
-    if len(lengths) != len(inputs):
-        raise ValueError(f"inputs has {len(inputs)} sequences, but targets has {len(lengths)}")
-    if not per_sequence and (lengths != inputs.lengths).any():
-        row = int(np.argmax(lengths != inputs.lengths))
-        raise ValueError(
-            f"inputs[{row}] has {inputs.lengths[row]} tokens, but targets[{row}] has {lengths[row]} labels"
-        )
-
-
-def _described(value: Any) -> str:
-    if value is None:
-        return "None"
-    kind = type(value).__name__
-    return f"the {kind} {value!r}" if isinstance(value, int | float | str) else f"a {kind}"
+def _vectors(number: int, row: Any, kind: Kind | None) -> np.ndarray:
+    if isinstance(row, torch.Tensor):
+        row = row.to(torch.promote_types(row.dtype, torch.float32)).numpy(force=True)
+    try:
+        array = np.asarray(row.tolist() if getattr(row, "dtype", None) == np.dtype(object) else row)
+    except ValueError:
+        raise ValueError(f"inputs[{number}] has steps with different numbers of features") from None
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"inputs[{number}] holds text or None; vectors must be numbers")
+    if array.ndim == 1 and kind == "vectors":
+        array = array[:, None]
+    if array.ndim != 2:
+        raise ValueError(f"inputs[{number}] has the shape {list(array.shape)}; {_AS_VECTORS}")
+    if not 0 < array.shape[1] <= MAX_FEATURES:
+        raise ValueError(f"inputs[{number}] has {array.shape[1]:,} features a step, but 1 to {MAX_FEATURES:,} fit")
+    return array.astype(np.promote_types(array.dtype, np.float32), copy=False)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +15,8 @@ OUTSIDE = -1
 class Sequences:
     """Packed sequences. A *step* is an index into `values`; a *row* is the index of a sequence.
 
+    `values` holds a token's key or a vector for each step. For text, `words` gives the word of each key.
+
     >>> packed = Sequences(np.array([7, 8, 9]), lengths=np.array([2, 1]))
     >>> packed.windows((-1, 0)).tolist()
     [[-1, 0], [0, 1], [-1, 2]]
@@ -22,6 +24,7 @@ class Sequences:
 
     values: np.ndarray
     lengths: np.ndarray
+    words: Mapping[int, str] | None = None
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -55,11 +58,19 @@ class Sequences:
     @staticmethod
     def join(parts: Sequence[Sequences]) -> Sequences:
         values, lengths = zip(*((part.values, part.lengths) for part in parts), strict=True)
-        return Sequences(np.concatenate(values), np.concatenate(lengths))
+        words = None
+        if all(part.words is not None for part in parts):
+            words = {key: part.words[key] for part in parts if part.words for key in set(part.values.tolist())}
+        return Sequences(np.concatenate(values), np.concatenate(lengths), words)
 
     def holding(self, values: np.ndarray) -> Sequences:
         """Sequences of the same lengths with other values."""
-        return replace(self, values=values)
+        return Sequences(values, self.lengths)
+
+    def spell(self, keys: np.ndarray) -> list[str]:
+        if self.words is None:
+            raise TypeError("these sequences hold no text")
+        return list(map(self.words.__getitem__, keys.tolist()))
 
     def sums(self, per_step: np.ndarray) -> np.ndarray:
         """The sum over each sequence."""
@@ -70,21 +81,21 @@ class Sequences:
         return np.arange(lengths.sum()) + (self.ends[rows] - lengths.cumsum()).repeat(lengths)
 
     def select(self, rows: np.ndarray | slice) -> Sequences:
-        return Sequences(self.values[self.steps_of(rows)], self.lengths[rows])
+        return Sequences(self.values[self.steps_of(rows)], self.lengths[rows], self.words)
 
     def first(self, count: int) -> Sequences:
         """The first `count` steps of each sequence."""
-        return Sequences(self.values[self.positions < count], np.minimum(self.lengths, count))
+        return Sequences(self.values[self.positions < count], np.minimum(self.lengths, count), self.words)
 
     def cut(self, longest: int) -> Sequences:
         """The same steps in pieces of 1 to `longest`."""
         starts = np.flatnonzero(self.positions % longest == 0)
-        return Sequences(self.values, np.diff(starts, append=self.size))
+        return Sequences(self.values, np.diff(starts, append=self.size), self.words)
 
     def span(self, start: int, end: int) -> Sequences:
         """The steps from `start` to `end`; sequences that cross either are cut there."""
         inner = self.ends[np.searchsorted(self.ends, start, "right") : np.searchsorted(self.ends, end)]
-        return Sequences(self.values[start:end], np.diff(inner, prepend=start, append=end))
+        return Sequences(self.values[start:end], np.diff(inner, prepend=start, append=end), self.words)
 
     def windows(self, reach: Sequence[int], steps: np.ndarray | None = None) -> np.ndarray:
         """The step at each offset from each step, `[steps, offsets]`; `OUTSIDE` past its sequence's ends."""
@@ -101,7 +112,7 @@ class Sequences:
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """Sequences with a label index at each step. A label of a whole sequence is repeated along it."""
+    """Sequences with a label index or a real target at each step. That of a whole sequence is repeated along it."""
 
     inputs: Sequences
     labels: np.ndarray
@@ -123,7 +134,8 @@ class Examples:
         return self.inputs.holding(self.labels)
 
     def at(self, steps: Sequences) -> Examples:
-        return Examples(steps.holding(self.inputs.values[steps.values]), self.labels[steps.values])
+        inputs = Sequences(self.inputs.values[steps.values], steps.lengths, self.inputs.words)
+        return Examples(inputs, self.labels[steps.values])
 
     def select(self, rows: np.ndarray | slice) -> Examples:
         return self.at(self.steps.select(rows))

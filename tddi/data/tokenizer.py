@@ -58,15 +58,21 @@ class Tokenizer:
 
     def keys(self, tokens: Sequence[str]) -> np.ndarray:
         """The key of each token, the same in every process."""
-        known = {token: self._key(token) for token in set(tokens)}
-        return np.fromiter(map(known.__getitem__, tokens), np.int64, len(tokens))
+        return self.keys_and_words(tokens)[0]
+
+    def keys_and_words(self, tokens: Sequence[str]) -> tuple[np.ndarray, dict[int, str]]:
+        """`keys`, and the word that each stands for."""
+        words = {token: self._normalise(token) for token in set(tokens)}
+        known = {token: self._key(word) for token, word in words.items()}
+        keys = np.fromiter(map(known.__getitem__, tokens), np.int64, len(tokens))
+        return keys, dict(zip(known.values(), words.values(), strict=True))
 
     def _normalise(self, text: str) -> str:
         text = unicodedata.normalize("NFC", text)
         return text.lower() if self.lowercase else text
 
-    def _key(self, token: str) -> int:
-        key = stable_hash(self._normalise(token))
+    def _key(self, word: str) -> int:
+        key = stable_hash(word)
         return key if self.buckets is None else 1 + key % (self.buckets - 1)
 
 

@@ -1,10 +1,12 @@
 """The parts that a model is built from: each preset's own, or a researcher's."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from tddi.nets.windows import Ball, Windowed
@@ -17,6 +19,9 @@ Discrepancy = Callable[[Tensor, Tensor], Tensor]
 
 _NEIGHBOURS = 3
 _PAPER_UNITS = 256
+# Signals are smooth, so their ActionModel skips steps to see further.
+_SIGNAL_REACH = (-8, -4, -2, -1, 0, 1, 2, 4, 8)
+_GAUSSIAN_SCALES = (-0.6, -0.2, 0.2, 0.6)
 
 
 @dataclass(frozen=True)
@@ -27,11 +32,12 @@ class OwnParts:
     center: Factory | None = None
     action_model: Factory | None = None
     discrepancy: Discrepancy | None = None
+    encoder: Callable[[Any], Any] | None = None
 
     def __post_init__(self) -> None:
         for name in self.names:
             part = getattr(self, name)
-            if not callable(part) or (isinstance(part, nn.Module) and name != "discrepancy"):
+            if not callable(part) or (isinstance(part, nn.Module) and name not in ("discrepancy", "encoder")):
                 raise TypeError(f"{name}= takes a function or a class, not a {type(part).__name__} object")
 
     @property
@@ -49,6 +55,7 @@ class Parts:
     action_model: Factory
     discrepancy: Discrepancy
     embedding_size: int
+    center_inputs: int
     center_outputs: int
     feature_size: int
     remembers: bool
@@ -72,7 +79,37 @@ def euclidean(prediction: Tensor, states: Tensor) -> Tensor:
     return (prediction - states).norm(dim=-1)
 
 
-def assemble(settings: Settings, own: OwnParts) -> Parts:
+def mixture_surprise(prediction: Tensor, innovations: Tensor) -> Tensor:
+    """`-log p(s)`, for Center's weight, means and log-scales of each of 4 diagonal Gaussians."""
+    size = innovations.shape[1]
+    gaussians = prediction.float().view(len(prediction), len(_GAUSSIAN_SCALES), 1 + 2 * size)
+    # Bounded, since a wrong context gives histories unlike any in pretraining.
+    means, scales = gaussians[..., 1:].tanh().split(size, 2)
+    scales = scales + scales.new_tensor(_GAUSSIAN_SCALES)[:, None]
+    costs = torch.add(scales, ((innovations[:, None] - means) / scales.exp()).square(), alpha=0.5).sum(2)
+    return size * math.log(2 * math.pi) / 2 - (gaussians[..., 0].log_softmax(1) - costs).logsumexp(1)
+
+
+def assemble(settings: Settings, own: OwnParts, features: int | None = None) -> Parts:
+    """The parts for tokens or, given their number of `features`, for vectors."""
+    training, past = settings.training, tuple(range(-_NEIGHBOURS, 0))
+    center_layers = [training.center_units or (192 if settings.mask_current and not features else 64)] * 2
+    if features is not None:
+        if settings.preset == "paper":
+            raise ValueError("the paper preset reads tokens only; use the default preset for vectors")
+        reach = tuple(offset for offset in _SIGNAL_REACH if offset or not settings.mask_current)
+        return Parts(
+            settings,
+            processor=own.processor or _projection,
+            center=own.center or partial(_perceptron, past, center_layers),
+            action_model=own.action_model or partial(_rectified_layer, reach),
+            discrepancy=own.discrepancy or mixture_surprise,
+            embedding_size=features,
+            center_inputs=features,
+            center_outputs=len(_GAUSSIAN_SCALES) * (1 + 2 * features),
+            feature_size=training.action_units,
+            remembers=False,
+        )
     both_sides = tuple(o for o in range(-_NEIGHBOURS, _NEIGHBOURS + 1) if o or not settings.mask_current)
     if settings.preset == "paper":
         return Parts(
@@ -82,18 +119,19 @@ def assemble(settings: Settings, own: OwnParts) -> Parts:
             action_model=own.action_model or partial(_normalised_layer, (0,)),
             discrepancy=own.discrepancy or euclidean,
             embedding_size=32,
+            center_inputs=settings.width,
             center_outputs=settings.width,
             feature_size=_PAPER_UNITS,
             remembers=False,
         )
-    past, training = range(-_NEIGHBOURS, 0), settings.training
     return Parts(
         settings,
         processor=own.processor or _pointwise,
-        center=own.center or partial(_perceptron, tuple(past), [training.center_units] * 2),
+        center=own.center or partial(_perceptron, past, center_layers),
         action_model=own.action_model or partial(_perceptron, both_sides, [training.action_units]),
         discrepancy=own.discrepancy or log_ratio,
         embedding_size=settings.width,
+        center_inputs=settings.width,
         center_outputs=settings.width + 1,
         feature_size=96,
         # The table is half of the default Center; it would blur the study of another.
@@ -103,6 +141,14 @@ def assemble(settings: Settings, own: OwnParts) -> Parts:
 
 def _pointwise(inputs: int, outputs: int) -> Windowed:
     return Windowed((0,), Ball())
+
+
+def _projection(inputs: int, outputs: int) -> Windowed:
+    return Windowed((0,), nn.Linear(inputs, outputs), Ball())
+
+
+def _rectified_layer(reach: tuple[int, ...], inputs: int, outputs: int) -> Windowed:
+    return _convolution(reach, inputs, outputs).append(nn.ReLU(inplace=True))
 
 
 def _perceptron(reach: tuple[int, ...], hidden: list[int], inputs: int, outputs: int) -> Windowed:

@@ -7,12 +7,18 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tddi.data.inputs import Form, Label
+from tddi.data.inputs import Form
 from tddi.data.sequences import Sequences
+from tddi.data.targets import Label
+from tddi.data.tokenizer import stable_hash
 from tddi.nets.memory import Memory
 from tddi.nets.parts import Factory, Parts
 from tddi.nets.table import Table
 from tddi.nets.windows import gather
+from tddi.settings import Task
+
+# A context's n-grams already tell part of what Center does.
+_WEIGHT_BESIDE_GRAMS = 0.5
 
 
 @dataclass(frozen=True)
@@ -20,22 +26,36 @@ class Schema:
     """What the first training fixes.
 
     Attributes:
-        form: Whether tokens came as text or as ids.
+        form: Whether steps came as text, ids or vectors.
         labels: The labels of pretraining.
         per_sequence: Whether a label belongs to a whole sequence, not to a step.
         possible_tokens: The number of tokens that share the probability of "unseen".
         unseen_share: The probability, under pretraining's counts, of any one token that they lack.
         reserved_share: The share of pretraining's sequences in `Shared.reserved`.
         labels_fix_states: Whether a step's label all but determines its token's embedding, as in cloze.
+        task: What the targets are; None for a router.
+        grams: Whether contexts count n-grams, not only single tokens.
+        spelled: Whether they read the letters of words too.
+        lags: How many frames before a vector its processor reads.
+        spread: The spread of each feature of pretraining's vectors.
     """
 
     form: Form
     labels: list[Label]
     per_sequence: bool
-    possible_tokens: int
-    unseen_share: float
-    reserved_share: float
+    possible_tokens: int = 0
+    unseen_share: float = 0.0
+    reserved_share: float = 0.0
     labels_fix_states: bool = False
+    task: Task | None = "classes"
+    grams: bool = False
+    spelled: bool = False
+    lags: int = 0
+    spread: list[float] | None = None
+
+    @property
+    def features(self) -> int | None:
+        return None if self.spread is None else len(self.spread)
 
 
 class Shared(nn.Module):
@@ -51,9 +71,9 @@ class Shared(nn.Module):
         super().__init__()
         self.parts, self.schema = parts, schema
         self.processor = self.new_processor()
-        self.center = _build("center", parts.center, parts.settings.width, parts.center_outputs)
+        self.center = _build("center", parts.center, parts.center_inputs, parts.center_outputs)
         self.action_model = _build("action_model", parts.action_model, parts.settings.width, parts.feature_size)
-        self.output = nn.Linear(parts.feature_size, len(schema.labels))
+        self.output = nn.Linear(parts.feature_size, max(1, len(schema.labels)))
         self.memory = Memory(parts.settings.width) if parts.remembers and schema.labels_fix_states else None
         self.register_buffer("prototypes", torch.zeros(len(schema.labels), parts.embedding_size))
         self.background, self.reserved = Table(), Table()
@@ -66,13 +86,25 @@ class Shared(nn.Module):
     def background_shares(self, keys: np.ndarray) -> np.ndarray:
         return self.background.get(keys, self.schema.unseen_share)
 
+    def prototypes_with(self, labels: list[Label]) -> Tensor:
+        """`prototypes`, then a random one for each new label, the same in every context."""
+        if not labels or not self.schema.grams:
+            return self.prototypes
+        return torch.cat([self.prototypes, self.random_prototypes(labels)])
+
+    def random_prototypes(self, labels: list[Label]) -> Tensor:
+        size = self.prototypes.shape[1]
+        drawn = [np.random.default_rng(stable_hash(repr(label))).normal(size=size) for label in labels]
+        return self.prototypes.new_tensor(np.array(drawn))
+
     def new_processor(self) -> Any:
         return _build("processor", self.parts.processor, self.parts.embedding_size, self.parts.settings.width)
 
     def top_down(self, states: Tensor) -> np.ndarray:
         """How much the last of each window of `[steps, len(reach) + 1, width]` contradicts Center."""
         discrepancy = self.parts.discrepancy(self.center(states[:, :-1]), states[:, -1]).cpu().numpy()
-        return discrepancy if self.memory is None else self.memory.blend(states, discrepancy)
+        discrepancy = discrepancy if self.memory is None else self.memory.blend(states, discrepancy)
+        return discrepancy * _WEIGHT_BESIDE_GRAMS if self.schema.grams else discrepancy
 
     def features(self, states: Tensor, sequences: Sequences, steps: np.ndarray | None = None) -> Tensor:
         """The ActionModel's output at `steps`, given the states of all of `sequences`."""

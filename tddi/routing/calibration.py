@@ -9,25 +9,18 @@ import numpy as np
 from tddi.data.sequences import Sequences
 from tddi.nets.context import Context
 from tddi.nets.shared import Shared
-from tddi.routing.scorer import Scorer
+from tddi.routing.scorers import scorer_for
 
-_BOTTOM_UP_WEIGHT = 0.5
 _MOST_SEQUENCES, _LEAST_SEQUENCES = 1500, 4
-_TEMPERATURES = 2 ** (np.arange(13) / 4)
+_TEMPERATURES = 2 ** (np.arange(41) / 4)
 _TEMPERATURE_STEPS, _MOST_LOSSES = 2048, 0.5
 # In nats: it takes several confident mistakes to raise the temperature.
 _TEMPERATURE_PRIOR = 4 * np.log(_TEMPERATURES)
 
 
-def strangeness(top_down: np.ndarray, bottom_up: np.ndarray) -> np.ndarray:
-    """The score behind "unknown". Rare words are common in any domain, so the bottom-up term counts half."""
-    return top_down + _BOTTOM_UP_WEIGHT * bottom_up
-
-
 def calibrate(shared: Shared, context: Context, rivals: Sequence[Context], held_out: Sequences) -> None:
     """Record how a context that is not in a model yet scores data of its own that it has not learned."""
-    top_down, bottom_up = (term[:, 0] for term in Scorer(shared, [context]).terms(held_out))
-    scores = strangeness(top_down, bottom_up)
+    top_down, _, scores = (term[:, 0] for term in scorer_for(shared, [context]).terms(held_out))
     later = np.where(held_out.positions > 0, scores, 0)
     sums = map(held_out.sums, (later, later**2, top_down))
     rows = np.stack([held_out.lengths, scores[held_out.starts], *sums], axis=1)
@@ -35,7 +28,7 @@ def calibrate(shared: Shared, context: Context, rivals: Sequence[Context], held_
     context.held_out_scores = np.concatenate([context.held_out_scores, rows])[-_MOST_SEQUENCES:]
     if rivals:
         sample = held_out.select(held_out.starts < _TEMPERATURE_STEPS)
-        discrepancy = np.add(*Scorer(shared, [context, *rivals]).sums(sample))
+        discrepancy = scorer_for(shared, [context, *rivals]).sums(sample).discrepancy
         # A rival that wins most of the time is the same domain, and losing to it is no overconfidence.
         discrepancy = discrepancy[:, np.mean(discrepancy < discrepancy[:, :1], axis=0) < _MOST_LOSSES]
         log_odds = (discrepancy[:, :1] - discrepancy) / _TEMPERATURES[:, None, None]
@@ -45,12 +38,14 @@ def calibrate(shared: Shared, context: Context, rivals: Sequence[Context], held_
 class Calibration:
     """The calibration of a model's contexts, side by side."""
 
-    def __init__(self, contexts: Sequence[Context], false_alarm_rate: float) -> None:
-        norms = [astuple(_Norm.fit(context.held_out_scores, false_alarm_rate)) for context in contexts]
-        self._norms = np.array(norms).T
+    def __init__(self, shared: Shared, contexts: Sequence[Context]) -> None:
+        rate, self._two_sided = shared.parts.settings.false_alarm_rate, shared.schema.form == "vectors"
+        self._norms = np.array([astuple(_Norm.fit(own.held_out_scores, rate, self._two_sided)) for own in contexts]).T
         self.usual_top_down = _Norm(*self._norms).usual_top_down
         losses = [context.temperature_losses for context in contexts if len(context.temperature_losses)]
-        self.temperature = float(_TEMPERATURES[np.argmin(sum(losses, _TEMPERATURE_PRIOR))])
+        # Each context's losses go as far as the temperatures that it tried.
+        totals = [sum(column) for column in zip(_TEMPERATURE_PRIOR, *losses, strict=False)]
+        self.temperature = float(_TEMPERATURES[np.argmin(totals)])
 
     def novelty(self, contexts: Any, scores: Any, lengths: Any, starts: Any = 1) -> np.ndarray:
         """Standard deviations by which each summed `strangeness` is past its context's limit.
@@ -58,7 +53,8 @@ class Calibration:
         `starts` is how many of the summed steps began a sequence.
         """
         norm = _Norm(*self._norms[:, contexts])
-        return norm.standardised(scores, lengths, np.minimum(starts, lengths)) - norm.limit
+        distance = norm.standardised(scores, lengths, np.minimum(starts, lengths))
+        return (np.abs(distance) if self._two_sided else distance) - norm.limit
 
 
 @dataclass(frozen=True)
@@ -78,7 +74,7 @@ class _Norm:
     usual_top_down: Any = -np.inf
 
     @classmethod
-    def fit(cls, rows: np.ndarray, false_alarm_rate: float) -> "_Norm":
+    def fit(cls, rows: np.ndarray, false_alarm_rate: float, two_sided: bool) -> "_Norm":
         if len(rows) < _LEAST_SEQUENCES:
             return cls()
         lengths, first, later, later_squares, top_down = rows.T
@@ -89,7 +85,8 @@ class _Norm:
         residuals = first - first_mean + later - later_mean * (lengths - 1)
         shared = max(np.sum(residuals**2 / lengths - own) / steps, own / 100)
         norm = cls(first_mean, later_mean, own, shared, np.median(lengths), usual_top_down=top_down.sum() / steps)
-        return replace(norm, limit=_upper_limit(norm.standardised(first + later, lengths, 1), false_alarm_rate))
+        distances = norm.standardised(first + later, lengths, 1)
+        return replace(norm, limit=_upper_limit(np.abs(distances) if two_sided else distances, false_alarm_rate))
 
     def standardised(self, scores: Any, lengths: Any, starts: Any) -> np.ndarray:
         mean = self.first_mean * starts + self.later_mean * (lengths - starts)

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from tddi.data.arrays import distinct, distinct_rows
 from tddi.data.sequences import OUTSIDE, Sequences
-from tddi.nets.context import Context
 from tddi.nets.shared import Shared
+from tddi.nets.token_context import TokenContext
 from tddi.routing.tokens import TokenIndex
 
 
@@ -43,7 +43,7 @@ class Hypotheses:
 class Hypothesiser:
     """Runs every context's processor. One that reads a single token is run once, into a table of distinct states."""
 
-    def __init__(self, shared: Shared, contexts: Sequence[Context]) -> None:
+    def __init__(self, shared: Shared, contexts: Sequence[TokenContext]) -> None:
         self.shared, self.contexts, self.index = shared, contexts, TokenIndex(shared, contexts)
         self.table: Tensor | None = None
         if contexts[0].pointwise:

@@ -6,7 +6,8 @@ import numpy as np
 
 from tddi.data.sequences import Sequences
 from tddi.routing.calibration import Calibration
-from tddi.routing.scorer import Scorer
+from tddi.routing.scorer import Terms
+from tddi.routing.token_scorer import TokenScorer, token_terms
 
 # In nats, before the temperature: odds of 22,000 to 1.
 MARGIN = 10.0
@@ -15,22 +16,22 @@ _PAIRS_AT_ONCE = 2**21
 _LEAST_WORK = 4096
 
 
-def pruned_sums(scorer: Scorer, calibration: Calibration, sequences: Sequences) -> tuple[np.ndarray, np.ndarray]:
+def pruned_sums(scorer: TokenScorer, calibration: Calibration, sequences: Sequences) -> Terms:
     """`Scorer.sums`, with an infinite top-down term wherever a context is `MARGIN` behind the best."""
     margin = MARGIN * calibration.temperature
     if sequences.size * scorer.count < _LEAST_WORK:
-        top_down, bottom_up = scorer.sums(sequences)
+        top_down, bottom_up, _ = scorer.sums(sequences)
     else:
         top_down, bottom_up = np.zeros((2, len(sequences), scorer.count))
         group = max(1, _PAIRS_AT_ONCE // scorer.count)
         for rows in (slice(start, start + group) for start in range(0, len(sequences), group)):
             top_down[rows], bottom_up[rows] = _race(scorer, calibration, sequences.select(rows), margin)
     top_down[_lag(top_down + bottom_up) > margin] = np.inf
-    return top_down, bottom_up
+    return token_terms(top_down, bottom_up)
 
 
 def _race(
-    scorer: Scorer, calibration: Calibration, sequences: Sequences, margin: float
+    scorer: TokenScorer, calibration: Calibration, sequences: Sequences, margin: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The cheap bottom-up term is summed first, and Center then reads on in rounds of growing length."""
     bottom_up, judged = scorer.bottom_up(sequences)

@@ -1,4 +1,4 @@
-"""Follow the domain of a live stream, one token at a time."""
+"""Follow the domain of a live stream, one token or frame at a time."""
 
 from collections import deque
 from collections.abc import Callable
@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tddi.routing.calibration import Calibration, strangeness
+from tddi.data.sequences import Sequences
+from tddi.routing.calibration import Calibration
 from tddi.routing.scorer import Scorer
 
 
@@ -32,34 +33,36 @@ class Stream:
         contexts: list[str],
         scorer: Scorer,
         calibration: Calibration,
-        key: Callable[[Any], int],
+        pack: Callable[[Any], Sequences],
         switch_probability: float,
     ) -> None:
         if not 0 <= switch_probability < 1:
             raise ValueError(f"switch_probability must be at least 0 and under 1, but got {switch_probability!r}")
-        processor, center = scorer.shared.processor.reach, scorer.shared.center.reach
-        if max(processor) > 0:
-            raise ValueError(f"a stream cannot look ahead, as this model's processor does (reach {processor})")
+        if scorer.reach[-1] > 0:
+            reach = scorer.shared.processor.reach
+            raise ValueError(f"a stream cannot look ahead, as this model's processor does (reach {reach})")
         self.contexts = contexts
-        self._scorer, self._calibration, self._key = scorer, calibration, key
-        self._recent: deque[int] = deque(maxlen=1 - min(processor) - min(center))
+        self._scorer, self._calibration, self._pack = scorer, calibration, pack
+        self._recent: deque[Sequences] = deque(maxlen=1 - scorer.reach[0])
         self._log_stay = np.log1p(-switch_probability)
         self._log_enter = np.log(switch_probability / len(contexts)) if switch_probability else -np.inf
         self._log_belief = np.full(len(contexts), -np.log(len(contexts)))
         # Per context, since it is thought to have taken over: strangeness, steps, and starts of sequences.
         self._run = np.zeros((3, len(contexts)))
 
-    def step(self, token: str | int) -> Step:
-        """Take in one token."""
-        self._recent.append(self._key(token))
-        top_down, bottom_up = self._scorer.latest(np.array(self._recent))
+    def step(self, token: Any) -> Step:
+        """Take in one token or frame."""
+        self._recent.append(self._pack(token))
+        steps = Sequences.join(self._recent)
+        recent = Sequences(steps.values, np.array([steps.size]), steps.words)
+        top_down, bottom_up, strangeness = (term[0] for term in self._scorer.at(recent, recent.ends - 1))
 
         stayed = self._log_belief + self._log_stay
         prior = np.logaddexp(stayed, self._log_enter)
         # The second factor lets old tokens fade even when no other context is there to switch to.
         kept = np.exp(stayed - prior + self._log_stay)
         self._run = kept * self._run + [[0], [1], [len(self._recent) == 1]]
-        self._run[0] += strangeness(top_down, bottom_up)
+        self._run[0] += strangeness
 
         belief = prior - (top_down + bottom_up) / self._calibration.temperature
         self._log_belief = belief - np.logaddexp.reduce(belief)

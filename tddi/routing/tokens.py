@@ -4,37 +4,29 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tddi.data.arrays import distinct, find
-from tddi.data.sequences import Sequences
-from tddi.nets.context import Context
+from tddi.data.arrays import find
 from tddi.nets.shared import Shared
+from tddi.nets.token_context import TokenContext
+from tddi.routing.postings import Postings
 
 
 class TokenIndex:
-    """The rows of all contexts' embeddings, numbered end to end as *entries*.
+    """The rows of all contexts' embeddings, numbered end to end as *entries*."""
 
-    The table from token and context to entry is sparse: a context pays only for the tokens it has seen.
-    """
-
-    def __init__(self, shared: Shared, contexts: Sequence[Context]) -> None:
+    def __init__(self, shared: Shared, contexts: Sequence[TokenContext]) -> None:
         self.shared = shared
         counts, possible = [context.counts for context in contexts], shared.schema.possible_tokens
         sizes = np.array([len(own.vocabulary) + 1 for own in counts])
-        self.unseen = np.cumsum(sizes) - 1
-        self.owners = np.repeat(np.arange(len(contexts)), sizes)
-        self.vocabulary, tokens = distinct(np.concatenate([own.vocabulary for own in counts]))
-        seen = np.delete(np.arange(sizes.sum()), self.unseen)
-        self.seen = Sequences(seen[np.argsort(tokens, kind="stable")], np.append(np.bincount(tokens), 0))
-
+        self.unseen, self.postings = np.cumsum(sizes) - 1, Postings([own.vocabulary for own in counts])
         self.weights = np.array([context.background_weight for context in contexts], np.float32)
         own_shares = np.concatenate([own.probabilities(possible) for own in counts], dtype=np.float32)
-        self.weighted_shares = (1 - self.weights[self.owners]) * own_shares
+        self.weighted_shares = (1 - self.weights.repeat(sizes)) * own_shares
 
     def entries(self, keys: np.ndarray) -> np.ndarray:
         """The entry of each key under each context, `[keys, contexts]`."""
-        tokens, entries = find(self.vocabulary, keys), self.unseen[None].repeat(len(keys), axis=0)
-        seen = self.seen.values[self.seen.steps_of(tokens)]
-        entries[np.arange(len(keys)).repeat(self.seen.lengths[tokens]), self.owners[seen]] = seen
+        entries = self.unseen[None].repeat(len(keys), axis=0)
+        cells, seen = self.postings.of(find(self.postings.keys, keys))
+        entries[cells] = seen + cells[1]  # each earlier context has one more row than it has keys
         return entries
 
     def judged(self, entries: np.ndarray) -> np.ndarray:

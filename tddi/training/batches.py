@@ -8,38 +8,41 @@ import numpy as np
 
 from tddi.data.arrays import MIXER
 from tddi.data.sequences import Examples, Sequences
-from tddi.nets.context import Context
 from tddi.nets.shared import Shared
 
 # Longer sequences are cut, so that a batch mixes several and some can be held out.
-_LONGEST_PIECE = 256
-_LEAST_PIECES_TO_HOLD_OUT = 40
-_HELD_OUT_SHARE = 0.1
+LONGEST_PIECE = 256
+LEAST_PIECES_TO_HOLD_OUT = 40
 
 
 def hold_out(
-    examples: Examples, most_steps: int, rng: np.random.Generator, longest_run: int = 1
+    examples: Examples,
+    most_steps: int,
+    rng: np.random.Generator,
+    longest_run: int = 1,
+    share: float = 0.1,
+    longest_piece: int = LONGEST_PIECE,
 ) -> tuple[Examples, Examples]:
     """A part to train on and a part to check on. Where data is too scarce to share, both are all of it.
 
     Neighbouring sequences share a topic, so holding out runs of them is more like meeting new data.
     """
-    pieces = examples.steps.cut(_LONGEST_PIECE)
-    if len(pieces) < _LEAST_PIECES_TO_HOLD_OUT:
+    pieces = examples.steps.cut(longest_piece)
+    if len(pieces) < LEAST_PIECES_TO_HOLD_OUT:
         whole = examples.at(pieces)
         return whole, whole
     run = min(longest_run, 1 + len(pieces) // 100)
     order = (run * rng.permutation(-(-len(pieces) // run))[:, None] + np.arange(run)).ravel()
     order = order[order < len(pieces)]
-    wanted = min(most_steps, _HELD_OUT_SHARE * pieces.size)
+    wanted = min(most_steps, share * pieces.size)
     count = 1 + np.searchsorted(np.cumsum(pieces.lengths[order]), wanted)
     return examples.at(pieces.select(order[count:])), examples.at(pieces.select(order[:count]))
 
 
 def fingerprints(sequences: Sequences) -> np.ndarray:
     """A hash of each piece of the sequences."""
-    pieces = sequences.cut(_LONGEST_PIECE)
-    powers = np.cumprod(np.full(_LONGEST_PIECE, MIXER))
+    pieces = sequences.cut(LONGEST_PIECE)
+    powers = np.cumprod(np.full(LONGEST_PIECE, MIXER))
     return np.add.reduceat((pieces.values + 1) * powers[pieces.positions], pieces.starts)
 
 
@@ -48,13 +51,8 @@ def hold_out_reserved(examples: Examples, shared: Shared) -> tuple[Examples, Exa
     reserved = shared.reserved.get(fingerprints(examples.inputs), 0) > 0
     if reserved.all() or reserved.sum() <= max(1, shared.schema.reserved_share * len(reserved) / 2):
         return None
-    pieces = examples.steps.cut(_LONGEST_PIECE)
+    pieces = examples.steps.cut(LONGEST_PIECE)
     return examples.at(pieces.select(~reserved)), examples.at(pieces.select(reserved))
-
-
-def as_tokens(examples: Examples, context: Context) -> Examples:
-    """The examples with rows of the context's embedding in place of keys."""
-    return Examples(examples.inputs.holding(context.tokens(examples.inputs.values)), examples.labels)
 
 
 def label_shares(examples: Examples, count: int, per_sequence: bool) -> np.ndarray:
@@ -67,7 +65,8 @@ def label_shares(examples: Examples, count: int, per_sequence: bool) -> np.ndarr
 class Batches:
     """`count` batches of `size` steps: shuffled sequences end to end, with no padding.
 
-    With `token_counts`, a rare token is at times shown as unseen, which trains the embedding's last row.
+    With `token_counts`, a rare token is at times shown as unseen: as the embedding's last row or, with
+    `guessed`, as the row after it that holds the token's guess.
     """
 
     examples: Examples
@@ -75,6 +74,7 @@ class Batches:
     size: int
     count: int
     seed: int
+    guessed: bool = False
 
     def __len__(self) -> int:
         return self.count
@@ -84,7 +84,8 @@ class Batches:
         for batch in islice(self._epochs(rng), self.count):
             tokens, counts = batch.inputs.values, self.token_counts
             if counts is not None:
-                tokens = np.where(rng.random(len(tokens)) < 0.5 / counts[tokens] ** 2, len(counts), tokens)
+                hidden = len(counts) + self.guessed * (1 + tokens)
+                tokens = np.where(rng.random(len(tokens)) < 0.5 / counts[tokens] ** 2, hidden, tokens)
             yield Examples(batch.inputs.holding(tokens), batch.labels)
 
     def _epochs(self, rng: np.random.Generator) -> Iterator[Examples]:

@@ -82,7 +82,7 @@ class _Learner(LightningModule):
         groups = []
         for parameter in self.job.parameters:
             group: dict[str, Any] = {"params": [parameter], "lr": rate * _UNROTATED_RATE}
-            if parameter is self.objective.context.embedding:
+            if self.objective.is_embedding(parameter):
                 group["lr"] = rate * self.job.embedding_rate
             elif parameter.ndim == 2 and parameter is not self.objective.shared.output.weight:
                 rotate = parameter.shape[1] <= _LARGEST_ROTATION

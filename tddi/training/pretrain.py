@@ -1,4 +1,4 @@
-"""Train Center and ActionModel, with a processor whose embedding is then dropped."""
+"""Train Center and ActionModel, with a processor that is then dropped."""
 
 from dataclasses import replace
 
@@ -7,102 +7,157 @@ import torch
 from torch import Tensor, nn
 
 from tddi.data.counts import Counts
-from tddi.data.inputs import Form, Targets
+from tddi.data.inputs import Form
+from tddi.data.moments import standard_scale
 from tddi.data.sequences import Examples, Sequences
-from tddi.nets.context import Context
+from tddi.data.targets import Targets
+from tddi.nets.least_squares import least_squares
 from tddi.nets.memory import Memory
-from tddi.nets.parts import Parts
+from tddi.nets.mixture import standardised
+from tddi.nets.parts import OwnParts, Parts, assemble
 from tddi.nets.shared import Schema, Shared
+from tddi.nets.token_context import TokenContext
 from tddi.nets.windows import take
-from tddi.training.batches import Batches, as_tokens, fingerprints, hold_out, label_shares
+from tddi.routing.vector_scorer import VectorScorer
+from tddi.settings import Settings
+from tddi.training.batches import Batches, fingerprints, hold_out, label_shares
 from tddi.training.job import Job, Runtime, seeded
-from tddi.training.objective import Objective, Term
+from tddi.training.learn import encoded
+from tddi.training.objective import Objective, Term, TokenObjective, VectorObjective
+from tddi.training.refine import as_tokens
+from tddi.training.regimes import usual_lags
+from tddi.training.token_contexts import teach_guesser
+from tddi.training.vector_contexts import router_of
 
 _LEAST_POSSIBLE_TOKENS = {"ids": 4096, "text": 100_000}
 _HELD_OUT_STEPS = 4096
 _LEAST_STEPS, _LEAST_BATCH = 100, 256
 _CHECKS = 8
-_EMBEDDING_RATE = {"default": 30, "paper": 5}
+_EMBEDDING_RATE = {"default": 30, "paper": 5, "from prototypes": 3}
 _FINE_TUNING_SHARE = 0.25
 _FIXED_STATES_VARIANCE = 0.01
 _CHUNK = 65_536
+_MOST_VECTOR_STEPS = 200_000
 
 
-def pretrain(parts: Parts, inputs: Sequences, form: Form, targets: Targets, runtime: Runtime) -> Shared:
+def pretrain(
+    settings: Settings, own: OwnParts, inputs: Sequences, form: Form, targets: Targets, runtime: Runtime
+) -> Shared:
     """The shared networks, trained and frozen."""
-    examples = Examples(inputs, targets.indices)
+    answers, labels, _ = encoded(targets, [])
+    schema = Schema(form, labels, targets.per_sequence, task=targets.task)
+    parts = assemble(settings, own, inputs.values.shape[1] if form == "vectors" else None)
+    with seeded(runtime.device, settings.seed) as rng:
+        train = _on_vectors if form == "vectors" else _on_tokens
+        return train(parts, schema, Examples(inputs, answers), rng, runtime).to(runtime.device)
+
+
+def _on_tokens(parts: Parts, schema: Schema, examples: Examples, rng: np.random.Generator, runtime: Runtime) -> Shared:
     counts = Counts.of(examples)
-    possible_tokens = max(_LEAST_POSSIBLE_TOKENS[form], len(counts.vocabulary))
-    with seeded(runtime.device, parts.settings.seed) as rng:
-        train, held_out = hold_out(examples, _HELD_OUT_STEPS, rng)
-        background = Counts.of(train)
-        shares = background.probabilities(possible_tokens)
-        reserved = np.setdiff1d(fingerprints(held_out.inputs), fingerprints(train.inputs))
-        schema = Schema(
-            form,
-            targets.names,
-            targets.per_sequence,
-            possible_tokens,
-            float(shares[-1]),
-            len(reserved) / (len(train) + len(held_out)),
-        )
-        shared = Shared(parts, schema)
+    possible_tokens = max(_LEAST_POSSIBLE_TOKENS[schema.form], len(counts.vocabulary))
+    train, held_out = hold_out(examples, _HELD_OUT_STEPS, rng)
+    background = Counts.of(train)
+    shares = background.probabilities(possible_tokens)
+    reserved = np.setdiff1d(fingerprints(held_out.inputs), fingerprints(train.inputs))
+    # In cloze, Center and its table know word order better than any one context could.
+    grams = parts.calibrated and not parts.settings.mask_current
+    schema = replace(
+        schema,
+        possible_tokens=possible_tokens,
+        unseen_share=float(shares[-1]),
+        reserved_share=len(reserved) / (len(train) + len(held_out)),
+        grams=grams,
+        spelled=grams and examples.inputs.words is not None,
+    )
+    shared = Shared(parts, schema)
+    if not grams:
         shared.background.fill(background.vocabulary, shares[:-1])
-        shared.reserved.fill(reserved, np.ones(len(reserved)))
+    shared.reserved.fill(reserved, np.ones(len(reserved)))
 
+    if grams and schema.task == "classes":
+        # As later contexts will, so that the networks learn to read mixtures of prototypes.
+        counts, prototypes = background, shared.random_prototypes(schema.labels)
+        context = TokenContext(counts, least_squares(counts, prototypes), shared.processor, [])
+        if schema.spelled:
+            teach_guesser(context, train.inputs, None, prototypes)
+        embedding_rate = _EMBEDDING_RATE["from prototypes"]
+    else:
         embedding = torch.randn(len(counts.vocabulary) + 1, parts.embedding_size)
-        context = Context(counts, embedding, shared.processor)
-        train, held_out = as_tokens(train, context), as_tokens(held_out, context)
-        frequencies = label_shares(examples, len(schema.labels), schema.per_sequence)
-        _train(shared, context, train, held_out, frequencies, rng, runtime)
+        context, embedding_rate = (
+            TokenContext(counts, embedding, shared.processor, []),
+            _EMBEDDING_RATE[parts.settings.preset],
+        )
+    train, held_out, guesses = as_tokens(context, train, held_out)
+    terms: list[Term] = ["task", "center"] if parts.calibrated else ["task", "center", "amplitude"]
+    objective = TokenObjective(shared, context, terms, _start_output(shared, examples), guesses)
+    job = _job(objective, train, held_out, rng)
+    rare = counts.tokens if parts.calibrated else None
+    batches = replace(job.batches, token_counts=rare, guessed=guesses is not None)
+    job = replace(job, batches=batches, embedding_rate=embedding_rate)
+    job.run(runtime)
+    if not parts.calibrated:
+        replace(
+            job,
+            name="fine_tune_center",
+            objective=TokenObjective(shared, context, ["center"]),
+            parameters=list(shared.center.parameters()),
+            modes=[shared.center],
+            batches=replace(batches, count=1 + int(_FINE_TUNING_SHARE * len(batches)), seed=batches.seed + 1),
+        ).run(runtime)
+    if schema.task == "classes":
         _summarise(shared, context, train.inputs)
-    return shared.to(runtime.device)
+    return shared
 
 
-def _train(
-    shared: Shared,
-    context: Context,
-    train: Examples,
-    held_out: Examples,
-    shares: np.ndarray,
-    rng: np.random.Generator,
-    runtime: Runtime,
-) -> None:
-    training, calibrated = shared.parts.settings.training, shared.parts.calibrated
+def _on_vectors(parts: Parts, schema: Schema, examples: Examples, rng: np.random.Generator, runtime: Runtime) -> Shared:
+    spread = standard_scale(examples.inputs.values)[1].tolist()
+    shared = Shared(parts, replace(schema, lags=usual_lags(examples.inputs), spread=spread)).to(runtime.device)
+    _start_output(shared, examples)
+    train, held_out = hold_out(examples, _HELD_OUT_STEPS, rng)
+    train = train.select(train.inputs.starts < _MOST_VECTOR_STEPS)
+    context = router_of(shared, train.inputs, rng)
+    scorer = VectorScorer(shared, [context])
+
+    def processed(part: Examples) -> Examples:
+        frames = standardised(part.inputs.values, context.scale, runtime.device)
+        steps = torch.stack([frames, scorer.process(part.inputs)[0][:, 0]], 1)
+        return Examples(part.inputs.holding(steps.cpu().numpy()), part.labels)
+
+    _job(VectorObjective(shared, ["task", "center"]), processed(train), processed(held_out), rng).run(runtime)
+    return shared
+
+
+def _start_output(shared: Shared, examples: Examples) -> np.ndarray | None:
+    """Start the output layer at the labels' frequencies, and return those."""
     nn.init.normal_(shared.output.weight, std=0.02)
-    shared.output.bias.data = torch.tensor(np.log(shares), dtype=torch.float32)
+    if shared.schema.task != "classes":
+        return None
+    shares = label_shares(examples, len(shared.schema.labels), shared.schema.per_sequence)
+    shared.output.bias.data = shared.output.bias.new_tensor(np.log(shares))
+    return shares
 
+
+def _job(objective: Objective, train: Examples, held_out: Examples, rng: np.random.Generator) -> Job:
+    training = objective.shared.parts.settings.training
     budget = training.pretrain_epochs * train.size
     size = min(training.batch_size, max(_LEAST_BATCH, int(budget / training.pretrain_steps) // 64 * 64))
     steps = min(training.pretrain_steps, max(_LEAST_STEPS, int(budget / size)))
-    terms: list[Term] = ["task", "center"] if calibrated else ["task", "center", "amplitude"]
-    objective = Objective(shared, context, terms, shares)
-    job = Job(
+    return Job(
         "pretrain",
         objective,
         parameters=list(objective.parameters()),
         modes=[objective],
-        batches=Batches(train, context.counts.tokens if calibrated else None, size, steps, int(rng.integers(2**63))),
+        batches=Batches(train, None, size, steps, int(rng.integers(2**63))),
         held_out=held_out,
         learning_rate=training.learning_rate,
-        embedding_rate=_EMBEDDING_RATE[shared.parts.settings.preset],
+        embedding_rate=0,
         check_every=-(-steps // _CHECKS),
         patience=_CHECKS,
     )
-    job.run(runtime)
-    if not calibrated:
-        replace(
-            job,
-            name="fine_tune_center",
-            objective=Objective(shared, context, ["center"]),
-            parameters=list(shared.center.parameters()),
-            modes=[shared.center],
-            batches=replace(job.batches, count=1 + int(_FINE_TUNING_SHARE * steps), seed=job.batches.seed + 1),
-        ).run(runtime)
 
 
 @torch.no_grad()
-def _summarise(shared: Shared, context: Context, tokens: Sequences) -> None:
+def _summarise(shared: Shared, context: TokenContext, tokens: Sequences) -> None:
     """Keep what later contexts need of pretraining's data: a prototype per label, and Center's table."""
     token, label, count = context.counts.pairs.T
     embeddings, weights = take(context.embedding, token), context.embedding.new_tensor(count)[:, None]

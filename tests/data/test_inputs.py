@@ -5,7 +5,8 @@ import pytest
 from datasets import Dataset
 
 from tddi import Tokenizer
-from tddi.data.inputs import pack_inputs, pack_targets
+from tddi.data.inputs import pack_inputs
+from tddi.data.targets import pack_targets
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from tddi.routing import answers, scorer
+from tddi.routing import answers, token_scorer
 
 
 def ragged(seed):
@@ -32,7 +32,7 @@ def test_order_company_and_chunking_never_change_a_result(each_preset, seed, mon
     alone = [each_preset.route([sequence], exact=True).discrepancy[0] for sequence in inputs]
     np.testing.assert_allclose(alone, whole, atol=1e-3)
     monkeypatch.setattr(each_preset._snapshot.scorer, "chunk", 7)
-    monkeypatch.setattr(scorer, "_CENTER_BATCH", 5)
+    monkeypatch.setattr(token_scorer, "_CENTER_BATCH", 5)
     monkeypatch.setattr(answers, "_STEPS_AT_ONCE", 2)
     np.testing.assert_allclose(each_preset.route(inputs[::-1], exact=True).discrepancy[::-1], whole, atol=1e-3)
     assert each_preset.predict(inputs[::-1])[::-1] == predicted

@@ -5,7 +5,6 @@ import torch
 from torch import Tensor
 
 from tddi.data.counts import Counts
-from tddi.nets.context import Context
 from tddi.nets.windows import take
 
 
@@ -23,10 +22,3 @@ def least_squares(counts: Counts, prototypes: Tensor) -> Tensor:
         rarest = np.flatnonzero(totals == totals[token].min())
         embedding[np.flatnonzero(totals == 0)] = take(embedding, rarest).mean(0)
     return embedding
-
-
-def refitted(context: Context, counts: Counts, prototypes: Tensor) -> Tensor:
-    """The least-squares embedding of `counts`, plus what gradient steps have added to `context`'s."""
-    learned = context.embedding.detach() - least_squares(context.counts, prototypes)
-    rows = np.append(context.tokens(counts.vocabulary), len(context.counts.vocabulary))
-    return least_squares(counts, prototypes) + take(learned, rows)

@@ -1,0 +1,76 @@
+"""Split windows of vectors, and find the old contexts that explain the pieces."""
+
+import numpy as np
+import torch
+
+from tddi.contexts.evidence import Events, low_estimate
+from tddi.contexts.merging import MOST_UNKNOWN
+from tddi.contexts.observations import Observations
+from tddi.contexts.splitting import LEAST_STEPS, MOST_EXCESS
+from tddi.data.sequences import Sequences
+from tddi.nets.mixture import frames_of
+from tddi.nets.shared import Shared
+from tddi.routing.scorers import scorer_for
+from tddi.snapshot import Snapshot
+from tddi.training.regimes import shares
+from tddi.training.vector_contexts import router_of, windows_of
+
+_REGIMES, _BATCH = 16, 16_384
+_SHORTEST_RUN, _SHORTEST_SEQUENCE = 20, 16
+# In standard deviations past the limit for "unknown".
+_STRAY_NOVELTY = 3
+_LEAST_SHARE = 0.15
+
+
+class RegimeEvents(Events):
+    """Each step's regime in a mixture that is fitted to the window."""
+
+    def __init__(self, window: Observations, shared: Shared) -> None:
+        inputs = window.inputs
+        context = router_of(shared, inputs, np.random.default_rng(0), regimes=min(_REGIMES, 1 + inputs.size // 50))
+        windows = windows_of(shared, context.scale, inputs)
+        # A sequence's first steps count as its first whole window.
+        whole = windows.steps[np.searchsorted(windows.steps, np.arange(inputs.size))]
+        parts = (frames_of(inputs, windows.lags, steps)[0] for steps in np.array_split(whole, 1 + len(whole) // _BATCH))
+        regimes = [shares(context.windows, windows.frames[part].flatten(1), windows.features) for part in parts]
+        super().__init__(inputs.holding(torch.cat(regimes, 1).argmax(0).cpu().numpy()), np.arange(len(context.windows)))
+        self.classes = window.targets.indices[inputs.starts] if shared.schema.task == "classes" else None
+
+    def can_part(self, rows: np.ndarray, side: np.ndarray) -> bool:
+        """Short sequences keep to one regime and classes to a few, in any domain. Those part only in long runs."""
+        if np.sum(side[1:] != side[:-1]) <= max(2, len(rows) / _SHORTEST_RUN / 2) and side.sum() > 1 < np.sum(~side):
+            return True
+        long = np.median(self.sequences.lengths[rows]) >= _SHORTEST_SEQUENCE
+        return bool(long and (self.classes is None or _alike(self.classes[rows[side]], self.classes[rows[~side]])))
+
+
+def _alike(some: np.ndarray, others: np.ndarray) -> bool:
+    return min(np.isin(some, others).mean(), np.isin(others, some).mean()) > 0.5
+
+
+def explanation(snapshot: Snapshot, events: Events, rows: np.ndarray, inputs: Sequences) -> dict[str, np.ndarray]:
+    """The contexts that `rows` of a window belong to, if any, each with its rows; those that stray go to none."""
+    if not snapshot.contexts:
+        return {}
+    routing = snapshot.route(inputs.select(rows))
+    near = routing.novelty < _STRAY_NOVELTY
+    if near.mean() < _LEAST_SHARE or routing.unknown[near].mean() > MOST_UNKNOWN:
+        return {}
+    rows, best = rows[near], routing.discrepancy[near].argmin(1)
+    # A context that takes few of the sequences took them by mistake.
+    taken = np.bincount(best) / len(best)
+    best = np.where(taken[best] < _LEAST_SHARE, taken.argmax(), best)
+    pieces = {routing.contexts[column]: rows[best == column] for column in np.unique(best)}
+    fits = all(_excess(snapshot.only(name), inputs.select(own)) <= MOST_EXCESS for name, own in pieces.items())
+    return pieces if fits else {}
+
+
+def _excess(old: Snapshot, piece: Sequences) -> float:
+    """A low estimate of how many more nats a step `piece` costs under an old context than under one of its own."""
+    if piece.size < LEAST_STEPS:
+        return 0.0
+    halves, differences = (piece.span(0, piece.size // 2), piece.span(piece.size // 2, piece.size)), []
+    for scored, fitted in (halves, halves[::-1]):
+        own = router_of(old.shared, fitted, np.random.default_rng(0))
+        differences.append(scorer_for(old.shared, [*old.contexts.values(), own]).terms(scored).discrepancy @ [1, -1])
+    return low_estimate(np.concatenate(differences))

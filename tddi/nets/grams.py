@@ -1,0 +1,116 @@
+"""A context's own n-gram models, as one table of additive costs.
+
+An interpolated n-gram model is linear in logarithms: a symbol costs the sum of one number for each of its n-grams
+that was seen, and one for each of its histories. So any number of models is scored by look-ups and sums.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tddi.data import spelling
+from tddi.data.arrays import distinct, one_of_each
+from tddi.data.sequences import Sequences
+from tddi.data.tokenizer import stable_hash
+
+_DISCOUNT, _STRENGTH = 0.9, 5.0
+_START = -(2**62)
+
+
+@dataclass(frozen=True)
+class View:
+    """One way to read a sequence, as n-grams of `order` symbols out of about `possible`."""
+
+    name: str
+    order: int
+    possible: int
+    weight: float
+
+    def grams(self, symbols: Sequences, steps: np.ndarray | None = None) -> np.ndarray:
+        return symbols.around(range(1 - self.order, 1), steps, _START)
+
+    def keys(self, grams: np.ndarray) -> np.ndarray:
+        """A hash of each n-gram's last 1 to n symbols, then of its last 0 to n - 1 symbols of history."""
+        factors, salts = self._hashing
+        return grams @ factors + salts
+
+    def costs(self, tally: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Keys and their costs in nats, by Kneser-Ney smoothing of `tally`: an n-gram and its count in each row."""
+        keys, weights, orders = self.keys(tally[:, :-1]), tally[:, -1], []
+        for order in reversed(range(self.order)):
+            kinds = distinct(keys[:, order])[1]
+            keys = one_of_each(keys, kinds)
+            orders.append((keys[:, order], keys[:, self.order + order], np.bincount(kinds, weights), kinds))
+            weights = None  # a lower order counts the distinct histories that a gram continues
+        found, costs = [], []
+        lower = np.full(len(keys), 1 / self.possible)
+        for grams, histories, counts, kinds in reversed(orders):
+            histories, history_of = distinct(histories)
+            totals = np.bincount(history_of, counts) + _STRENGTH
+            rests = (_DISCOUNT * np.bincount(history_of) + _STRENGTH) / totals
+            backed_off = rests[history_of] * lower
+            probabilities = (counts - _DISCOUNT) / totals[history_of] + backed_off
+            found += [grams, histories]
+            costs += [np.log(backed_off / probabilities), -np.log(rests)]
+            lower = probabilities[kinds]
+        costs[1] += np.log(self.possible)  # every symbol has the empty history
+        return np.concatenate(found), self.weight * np.concatenate(costs)
+
+    @cached_property
+    def _hashing(self) -> tuple[np.ndarray, np.ndarray]:
+        rows, columns = range(self.order + 1), range(2 * self.order)
+        odd = np.array([[stable_hash(f"{self.name} {row} {column}") | 1 for column in columns] for row in rows])
+        age, length = np.arange(self.order)[::-1, None], np.arange(self.order)
+        return odd[1:] * np.concatenate([age <= length, (age > 0) & (age <= length)], axis=1), odd[0]
+
+
+# Words and letters are two estimates of one probability, so each counts half.
+IDS = View("ids", 2, 100_000, 1.0)
+WORDS = View("words", 2, 100_000, 0.5)
+SHAPES = View("shapes", 3, 100, 0.5)
+LETTERS = View("letters", 5, 500, 0.5)
+VIEWS = {view.name: view for view in (IDS, WORDS, SHAPES, LETTERS)}
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """The n-grams of some steps: one a step in each of `views`, and for text those of each distinct word's letters."""
+
+    views: dict[View, np.ndarray]
+    letters: Sequences | None = None
+    word_of: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, sequences: Sequences, spelled: bool) -> Reading:
+        if not spelled:
+            return cls({IDS: IDS.grams(sequences)})
+        keys, word_of = distinct(sequences.values)
+        words = sequences.spell(keys)
+        symbols = {WORDS: spelling.lower_keys(words, keys), SHAPES: spelling.shapes(words)}
+        views = {view: view.grams(sequences.holding(values[word_of])) for view, values in symbols.items()}
+        letters = spelling.letters(words)
+        return cls(views, letters.holding(LETTERS.grams(letters)), word_of)
+
+    def tallies(self, earlier: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """For each view, a row for each distinct n-gram with its count, here and in `earlier` together."""
+        counted = {view: (grams, np.ones(len(grams), np.int64)) for view, grams in self.views.items()}
+        if self.letters is not None and self.word_of is not None:
+            counted[LETTERS] = self.letters.values, np.bincount(self.word_of)[self.letters.rows]
+        tallies = {}
+        for view, (grams, counts) in counted.items():
+            rows = np.column_stack([grams, counts])
+            rows = np.concatenate([earlier.get(view.name, rows[:0]), rows])
+            kinds = distinct(view.keys(rows[:, :-1])[:, view.order - 1])[1]
+            tallies[view.name] = one_of_each(rows, kinds)
+            tallies[view.name][:, -1] = np.bincount(kinds, rows[:, -1])
+        return tallies
+
+
+def cost_table(tallies: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted keys of all views, and their costs."""
+    keys, costs = map(np.concatenate, zip(*(VIEWS[name].costs(tally) for name, tally in tallies.items()), strict=True))
+    order = np.argsort(keys)
+    return keys[order], costs[order].astype(np.float32)

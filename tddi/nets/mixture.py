@@ -1,0 +1,93 @@
+"""The invertible processor of vectors: a mixture of linear regimes.
+
+A regime is a Gaussian over a window of frames, oldest first. The inverse of its covariance's Cholesky factor is
+lower triangular, so each block of rows turns a frame into its *innovation*: what the frames before it did not
+predict, at unit variance. The leading blocks serve for the first steps of a sequence.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tddi.data.moments import Moments
+from tddi.data.sequences import Sequences
+
+# In windows: how far each regime's covariance is drawn to their common one.
+_STRENGTH = 100
+# Shares of a variance: noise on each value, and an offset that a whole window shares, as when a sensor is put back.
+_NOISE, _OFFSET = 3e-3, 0.05
+_G = 1
+_FURTHEST = 1e6
+
+
+def standardised(values: np.ndarray, scale: np.ndarray, device: torch.device) -> Tensor:
+    """`scale` is `[..., 2, features]`: means, then spreads."""
+    scaled = (values - scale[..., :1, :]) / scale[..., 1:, :]
+    return torch.from_numpy(scaled.clip(-_FURTHEST, _FURTHEST).astype(np.float32)).to(device)
+
+
+def frames_of(sequences: Sequences, lags: int, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each step's window, `[steps, lags + 1]`, and its place there. Near a start, the step fills the rest."""
+    places = np.minimum(sequences.positions[steps], lags)
+    return np.minimum((steps - places)[:, None] + np.arange(lags + 1), steps[:, None]), places
+
+
+def covariances(moments: Moments, of: Moments, features: int) -> Tensor:
+    """The covariances of the groups `of`, smoothed as parts of the mixture `moments`."""
+    total, size = moments.count.sum(), moments.mean.shape[1]
+    common = moments.scatter.sum(0).double() / total
+    smoothed = (of.scatter + _STRENGTH * common) / (of.count + _STRENGTH)[:, None, None]
+    variance = moments.variance() + 1 / total
+    if size > features:
+        spread = (smoothed.diagonal(dim1=1, dim2=2) ** (1 - _G) * variance**_G).sqrt()
+        channels = torch.arange(size, device=spread.device) % features
+        smoothed = smoothed + _OFFSET * (channels[:, None] == channels) * spread[:, None] * spread[:, :, None]
+    # Few windows show few of the directions in which a domain varies.
+    noise = _NOISE + 0.5 * min(1, size / float(total))
+    return smoothed + (noise * variance).diag()
+
+
+@dataclass(frozen=True, eq=False)
+class Regimes:
+    """One mixture or, along a first dimension, several.
+
+    Attributes:
+        weight, bias: `[regimes * size, size]` and `[regimes * size, 1]`, from a window to its innovations.
+        costs: `[regimes, lags + 1, 1]`, the part of each frame's surprise that does not depend on it.
+        priors: `[regimes, 1]`, each regime's own surprise.
+    """
+
+    weight: Tensor
+    bias: Tensor
+    costs: Tensor
+    priors: Tensor
+
+    @classmethod
+    def of(cls, moments: Moments, features: int) -> Regimes:
+        factors = torch.linalg.cholesky(covariances(moments, moments, features))
+        identity = torch.eye(factors.shape[1], dtype=factors.dtype, device=factors.device)
+        weight = torch.linalg.solve_triangular(factors, identity, upper=False)
+        bias = -weight @ moments.mean.double()[:, :, None]
+        costs = factors.diagonal(dim1=1, dim2=2).log().view(len(moments), -1, features) + math.log(2 * math.pi) / 2
+        priors = -(moments.count / moments.count.sum()).log()
+        parts = weight.flatten(0, 1), bias.flatten(0, 1), costs.sum(2, keepdim=True), priors[:, None]
+        return cls(*(part.float().contiguous() for part in parts))
+
+    @classmethod
+    def stack(cls, mixtures: list[Regimes]) -> Regimes:
+        return cls(*(torch.stack(parts) for parts in zip(*(vars(one).values() for one in mixtures), strict=True)))
+
+    def __getitem__(self, mixtures: slice | None) -> Regimes:
+        return Regimes(*(part[mixtures] for part in vars(self).values()))
+
+    def __call__(self, windows: Tensor) -> tuple[Tensor, Tensor]:
+        """From stacked `[mixtures, steps, size]`, innovations `[mixtures, regimes, lags + 1, features, steps]`
+        and their squared lengths. Steps come last, which makes the sums over the other dimensions quick."""
+        innovations = torch.baddbmm(self.bias, self.weight, windows.mT)
+        innovations = innovations.view(*self.costs.shape[:3], -1, windows.shape[1])
+        return innovations, innovations.square().sum(3)

@@ -1,0 +1,105 @@
+"""Take gradient steps on a context over tokens, while a held-out part improves."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tddi.data.arrays import distinct
+from tddi.data.sequences import Examples
+from tddi.nets.shared import Shared
+from tddi.nets.token_context import TokenContext
+from tddi.nets.windows import take
+from tddi.training.batches import Batches, label_shares
+from tddi.training.job import Job, Runtime
+from tddi.training.objective import TokenObjective
+
+_LEAST_STEPS, _MOST_EPOCHS = 60, 10
+# In nats a step: less is not worth a head or more training.
+_LEAST_GAIN = 0.005
+_MOST_NEW_LABEL_SHARE = 0.2
+_SMALL_UPDATE, _RARE_LABELS = 0.25, 0.01
+_JITTER = 0.5
+
+
+@dataclass(frozen=True)
+class _Plan:
+    batch_size: int
+    rate: float
+    embedding_rate: float
+    check_every: int
+    patience: int
+
+
+_HEAD_ONLY = _Plan(batch_size=512, rate=0.3, embedding_rate=0, check_every=8, patience=1)
+_FROM_LEAST_SQUARES = _Plan(batch_size=512, rate=1, embedding_rate=8, check_every=20, patience=3)
+_FROM_SCRATCH = _Plan(batch_size=1024, rate=3, embedding_rate=4, check_every=50, patience=3)
+
+
+def refine(
+    shared: Shared,
+    context: TokenContext,
+    name: str,
+    train: Examples,
+    held_out: Examples,
+    rng: np.random.Generator,
+    runtime: Runtime,
+) -> None:
+    training, calibrated, schema = shared.parts.settings.training, shared.parts.calibrated, shared.schema
+    classes = schema.task == "classes"
+    new_share = np.mean(train.labels >= len(schema.labels)) if classes else 1.0
+    familiar = new_share < _MOST_NEW_LABEL_SHARE
+    if not calibrated:
+        plan, parameters = _FROM_SCRATCH, [context.embedding, *context.processor.parameters()]
+        parameters += [] if context.head is None else [context.head.rows]
+    elif familiar and schema.labels_fix_states and context.head is not None:
+        plan, parameters = _HEAD_ONLY, list(context.head.parameters())
+        if context.steps_trained and train.size < _SMALL_UPDATE * context.steps and new_share < _RARE_LABELS:
+            return  # the closed form has taken the update in, and the head has seen more than this
+    else:
+        plan, parameters = _FROM_LEAST_SQUARES, list(context.parameters())
+    # A sampled softmax never lowers the labels that are absent, and new labels must outbid them.
+    shares = label_shares(train, 0, schema.per_sequence) if familiar else None
+    if not familiar and not context.steps_trained and (calibrated or context.head is not None):
+        if classes and context.head is not None:
+            context.head.favour(label_shares(train, len(context.head.bias), schema.per_sequence), shared.output)
+        if not (classes and schema.grams):
+            # Tokens without a prototype all start alike, and no gradient would tell them apart.
+            context.embedding.data[:-1] += _JITTER * torch.randn_like(context.embedding[:-1])
+    size = min(training.batch_size, plan.batch_size)
+    steps = min(training.learn_steps, max(_LEAST_STEPS, _MOST_EPOCHS * train.size // size))
+    tokens, checked, guesses = as_tokens(context, train, held_out)
+    rare, seed = context.counts.tokens if calibrated else None, int(rng.integers(2**63))
+    context.requires_grad_(False)
+    context.steps_trained += 1 + Job(
+        name,
+        TokenObjective(shared, context, ["task"] if plan is _HEAD_ONLY else ["task", "center"], shares, guesses),
+        parameters=[parameter for parameter in parameters if parameter.numel()],
+        modes=[] if plan is _HEAD_ONLY else [context.processor],
+        batches=Batches(tokens, rare, size, steps, seed, guessed=guesses is not None),
+        held_out=checked,
+        learning_rate=training.learning_rate * plan.rate,
+        embedding_rate=plan.embedding_rate,
+        check_every=plan.check_every,
+        patience=plan.patience,
+        least_gain=_LEAST_GAIN,
+        first_step=context.steps_trained,
+    ).run(replace(runtime, devices=1))
+
+
+def as_tokens(context: TokenContext, train: Examples, held_out: Examples) -> tuple[Examples, Examples, Tensor | None]:
+    """Both parts as rows of the embedding; and a guess for each known word as if unseen, then for each unseen one."""
+    tokens = Examples(train.inputs.holding(context.tokens(train.inputs.values)), train.labels)
+    checked, unseen = context.guessed(held_out.inputs)
+    if context.guesser is None or unseen is None:
+        return tokens, Examples(checked, held_out.labels), None
+    token, label, _ = context.counts.pairs.T
+    prototypes, known = context.guesser.prototypes, len(context.counts.vocabulary)
+    sums = prototypes.new_zeros(known, prototypes.shape[1])
+    sums.index_add_(0, torch.as_tensor(token, device=sums.device), take(prototypes, label))
+    keys, guesses = distinct(train.inputs.values)[0], torch.zeros_like(sums)
+    rows = context.tokens(keys)
+    guesses[rows] = context.guesser(train.inputs.spell(keys), keys, (take(sums, rows), np.bincount(token)[rows]))
+    checked = checked.holding(checked.values + known * (checked.values > known))
+    return tokens, Examples(checked, held_out.labels), torch.cat([guesses, unseen])
