@@ -7,7 +7,6 @@ from typing import Literal, get_args
 
 Preset = Literal["default", "paper"]
 Shift = Literal["permuted", "frequency-matched", "natural"]
-Shift = Literal["permuted", "frequency-matched"]
 Kind = Literal["tokens", "vectors"]
 Task = Literal["classes", "regression"]
 MAX_WIDTH = 4096

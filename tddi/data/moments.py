@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 _NEVER_ZERO = 1e-12
+_LEAST_SHARE = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +65,15 @@ class Moments:
 
 
 def standard_scale(values: np.ndarray, usual_spread: np.ndarray | None = None) -> np.ndarray:
-    """The mean and the spread of each column, `[2, columns]`. One that is constant gets the usual spread."""
-    mean, spread = values.mean(0, dtype=np.float64), values.std(0, dtype=np.float64)
-    varies = values.min(0) < values.max(0)
+    """The mean and the spread of each column, `[2, columns]`. One that barely varies borrows from `usual_spread`."""
+    mean, varies = values.mean(0, dtype=np.float64), values.min(0) < values.max(0)
+    spread = values.std(0, dtype=np.float64) * varies
     if usual_spread is None:
-        usual_spread = spread[varies].mean() if varies.any() else np.abs(mean).max() or 1
-    return np.stack([mean, np.where(varies & (spread > 0), spread, usual_spread)])
+        usual_spread = np.where(varies, spread, spread[varies].mean() if varies.any() else np.abs(mean).max() or 1)
+    usual_spread = usual_spread * (np.median((spread / usual_spread)[varies]) if varies.any() else 1)
+    return np.stack(
+        [
+            np.where(varies, mean, values[0]),
+            np.where(varies, np.maximum(spread, _LEAST_SHARE * usual_spread), usual_spread),
+        ]
+    )

@@ -17,11 +17,13 @@ from torch import Tensor
 from tddi.data.moments import Moments
 from tddi.data.sequences import Sequences
 
-# In windows: how far each regime's covariance is drawn to their common one.
-_STRENGTH = 100
-# Shares of a variance: noise on each value, and an offset that a whole window shares, as when a sensor is put back.
-_NOISE, _OFFSET = 3e-3, 0.05
-_G = 1
+# In windows: how far each regime's correlations are drawn to their common ones.
+_STRENGTH = 20
+# Noise on each value, as a share of its regime's variance, so that a quiet regime stays sharp.
+_NOISE = 0.01
+# An offset that a whole window shares, as when a sensor is put back, as a share of the context's variance.
+_OFFSET = 0.025
+_LEAST_VARIANCE, _VARIANCE_IF_CONSTANT = 1e-6, 0.01
 _FURTHEST = 1e6
 
 
@@ -39,17 +41,18 @@ def frames_of(sequences: Sequences, lags: int, steps: np.ndarray) -> tuple[np.nd
 
 def covariances(moments: Moments, of: Moments, features: int) -> Tensor:
     """The covariances of the groups `of`, smoothed as parts of the mixture `moments`."""
-    total, size = moments.count.sum(), moments.mean.shape[1]
-    common = moments.scatter.sum(0).double() / total
-    smoothed = (of.scatter + _STRENGTH * common) / (of.count + _STRENGTH)[:, None, None]
-    variance = moments.variance() + 1 / total
+    total, size, variance = float(moments.count.sum()), moments.mean.shape[1], moments.variance()
+    common, counts = moments.scatter.sum(0).double() / total, of.count[:, None]
+    own = (of.scatter.diagonal(dim1=1, dim2=2) + common.diagonal()) / (counts + 1)
+    ratios = (own / common.diagonal().clamp_min(_LEAST_VARIANCE)).sqrt()
+    smoothed = (of.scatter + _STRENGTH * common * ratios[:, None] * ratios[:, :, None]) / (counts + _STRENGTH)[:, None]
     if size > features:
-        spread = (smoothed.diagonal(dim1=1, dim2=2) ** (1 - _G) * variance**_G).sqrt()
-        channels = torch.arange(size, device=spread.device) % features
-        smoothed = smoothed + _OFFSET * (channels[:, None] == channels) * spread[:, None] * spread[:, :, None]
+        spread, channels = variance.sqrt(), torch.arange(size, device=own.device) % features
+        smoothed += _OFFSET * (channels[:, None] == channels) * spread * spread[:, None]
     # Few windows show few of the directions in which a domain varies.
-    noise = _NOISE + 0.5 * min(1, size / float(total))
-    return smoothed + (noise * variance).diag()
+    doubt = min(1, size / total) / 2
+    noise = (_NOISE + doubt) * own + 2 * doubt**2 + _LEAST_VARIANCE
+    return smoothed + noise.where(variance > _LEAST_VARIANCE**2, _VARIANCE_IF_CONSTANT).diag_embed()
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ from tddi.nets.shared import Shared
 from tddi.nets.windows import gather
 
 # The ridge penalty: as many examples as this, of the features' mean variance; and at least this share of all.
-_PENALTY, _LEAST_PENALTY = 10.0, 1e-3
+_PENALTY, _LEAST_PENALTY = 5.0, 1e-3
 
 
 class VectorContext(Context):

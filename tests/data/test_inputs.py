@@ -64,7 +64,9 @@ def test_bad_inputs_name_the_row_and_the_fix(inputs, message):
     ("targets", "message"),
     [
         (["a", None], r"targets\[1\] holds None"),
-        ([0.5, 1.5], r"targets\[0\] holds the float 0.5"),
+        ([0.5, float("nan")], r"targets\[1\] holds NaN"),
+        ([0.5, "a"], r"targets\[1\] holds the str 'a'; regression needs numbers"),
+        ([0.0, 1.0], "pass task="),
         ([["a"], "b"], "one or the other"),
         (None, "targets is None"),
     ],

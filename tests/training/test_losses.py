@@ -4,7 +4,7 @@ import torch
 from torch.nn import functional
 
 from tddi.data.counts import Counts
-from tddi.training.least_squares import least_squares
+from tddi.nets.least_squares import least_squares
 from tddi.training.losses import cross_entropy, sampled_cross_entropy
 from tddi.training.optimizer import RotatedAdam
 
