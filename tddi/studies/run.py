@@ -45,8 +45,8 @@ def own_parts(settings: ExperimentSettings) -> dict[str, Any]:
 def new_model(settings: ExperimentSettings, **options: Any) -> TDDI:
     """An untrained model, with any parts that the settings name. On recipes its task is cloze."""
     cloze = settings.shift != "natural"
-    options |= {"task": settings.task} if settings.task else {}
-    return TDDI(preset=settings.preset, mask_current=cloze, merge=settings.merge, **_arguments(settings) | options)
+    arguments = _arguments(settings) | options
+    return TDDI(preset=settings.preset, mask_current=cloze, merge=settings.merge, task=settings.task, **arguments)
 
 
 def new_router(settings: ExperimentSettings, **options: Any) -> DomainRouter:

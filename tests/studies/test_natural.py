@@ -18,7 +18,6 @@ TINY = {
     "width": 8,
     "training": {"pretrain_steps": 10, "learn_steps": 5, "center_units": 16, "action_units": 16},
 }
-MODEL_ONLY = TINY | {"rivals": False, "controls": False}
 SIZES = {"north": 60, "<b>south\x1b": 30, "east": 45}
 
 
@@ -156,3 +155,36 @@ def test_mistakes_get_one_line(arguments, message, tmp_path, monkeypatch):
     with pytest.raises(SystemExit, match=f"^tddi: error: .*{message}.*$"):
         main(arguments.split())
     assert not Path("runs").exists()
+
+
+def test_a_sensor_file_with_real_targets(tmp_path):
+    rng, levels = np.random.default_rng(0), {"calm": 0, "rough": 20}
+    steps = [(name, level + rng.normal(size=2), level + 0.5) for name, level in levels.items() for _ in range(320)]
+    lines = [f"{name},{x},{y},{target}" for name, (x, y), target in steps]
+    (tmp_path / "sea.csv").write_text("\n".join(["domain,x,y,target", *lines]))
+    results = tddi.experiment(
+        tmp_path / "sea.csv", out=tmp_path, channels="x,y", run_length=16, **TINY | {"rivals": False}
+    )
+    metrics, test = results["metrics"], np.float32([frame for _, frame, _ in steps]).reshape(2, 20, 16, 2)[:, -2:]
+    predicted = np.reshape(tddi.load(tmp_path / "model").predict(test.reshape(4, 16, 2)), (2, 2))
+    assert results["data"]["test_sequences"] == [2, 2]
+    assert metrics["error_sequence"] == metrics["error_sequence_static_center"] == 0
+    assert metrics["mae_routed"] == pytest.approx(np.abs(predicted - [[0.5], [20.5]]).mean(), abs=1e-4)
+    assert metrics["mae_gap_worst"] == pytest.approx(0, abs=1e-4)
+    assert "Mean absolute error" in (tmp_path / "report.html").read_text()
+
+
+def test_an_encoder_reads_each_text_once_for_the_model_and_the_rivals(folder, monkeypatch):
+    seen = []
+
+    def encoder(words):
+        seen.append(tuple(words))
+        return [[*(float(word[0] == stem) for stem in "wxyz"), int(word[1]) / 5] for word in words]
+
+    monkeypatch.setattr(parts, "HuggingFaceEncoder", lambda name, **options: encoder)
+    results = tddi.experiment(
+        folder, encoder="stems", rival_encoder="stems", subset=["marked"], **TINY | {"controls": False}
+    )
+    assert len(seen) == len(set(seen)) == 135 + 45
+    assert results["metrics"]["error_subset"] == results["metrics"]["error_subset_embedding_lda"] == 0
+    assert results["rivals"]["centroid"]["setting"]["features"] in ("normalised", "standardised")
