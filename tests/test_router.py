@@ -59,7 +59,7 @@ def test_updates_count_what_the_union_does(router):
 def test_an_unlabelled_stream_of_text_survives_a_save(quick, tmp_path):
     texts = ["the cat sleeps", "a dog runs"] * 50 + ["le chat dort", "un chien court"] * 50
     DomainRouter(width=8, training=quick).observe(texts, window=1000).save(tmp_path)
-    assert DomainRouter.load(tmp_path).flush().route(["the cats", "les chiens"]).domains == ["context-1", "context-2"]
+    assert DomainRouter.load(tmp_path).flush().route(["The Cat", "Le Chien"]).domains == ["context-1", "context-2"]
 
 
 def test_order_alone_routes_ids_of_a_large_vocabulary(language, quick):

@@ -56,6 +56,11 @@ def add_by_row(
         totals[sorted_rows[0]] += values.sum(0)
         return
     starts = np.flatnonzero(np.append(True, sorted_rows[1:] != sorted_rows[:-1]))
+    totals[sorted_rows[starts]] += sum_runs(values, starts, picks)
+
+
+def sum_runs(values: np.ndarray, starts: np.ndarray, picks: np.ndarray | None = None) -> np.ndarray:
+    """The sum of each run of `values`, or of `values[picks]`; several times as fast as `np.add.reduceat`."""
     index = torch.arange(len(values)) if picks is None else torch.from_numpy(picks)
     table = torch.from_numpy(np.asarray(values, np.float32))
-    totals[sorted_rows[starts]] += functional.embedding_bag(index, table, torch.from_numpy(starts), mode="sum").numpy()
+    return functional.embedding_bag(index, table, torch.from_numpy(starts), mode="sum").numpy()

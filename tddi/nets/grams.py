@@ -39,12 +39,12 @@ class View:
 
     def costs(self, tally: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Keys and their costs in nats, by Kneser-Ney smoothing of `tally`: an n-gram and its count in each row."""
-        keys, weights, orders = self.keys(tally[:, :-1]), tally[:, -1], []
+        keys, orders = self.keys(tally[:, :-1]), []
         for order in reversed(range(self.order)):
             kinds = distinct(keys[:, order])[1]
-            keys = one_of_each(keys, kinds)
-            orders.append((keys[:, order], keys[:, self.order + order], np.bincount(kinds, weights), kinds))
-            weights = None  # a lower order counts the distinct histories that a gram continues
+            # A lower order counts the distinct histories that a gram continues.
+            keys, counts = one_of_each(keys, kinds), np.bincount(kinds, None if orders else tally[:, -1])
+            orders.append((keys[:, order], keys[:, self.order + order], counts, kinds))
         found, costs = [], []
         lower = np.full(len(keys), 1 / self.possible)
         for grams, histories, counts, kinds in reversed(orders):

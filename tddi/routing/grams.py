@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
-from torch.nn import functional
 
-from tddi.data.arrays import distinct
+from tddi.data.arrays import distinct, sum_runs
 from tddi.data.sequences import Sequences
 from tddi.nets.grams import LETTERS, Reading
 from tddi.nets.table import Sorted
@@ -40,8 +38,8 @@ class GramIndex:
     def _sums(self, keys: np.ndarray, starts: np.ndarray) -> np.ndarray:
         """The cost of each run of keys."""
         places = self.keys.find(keys)
-        places, picks = (places, np.arange(len(keys))) if len(keys) < _FEW_KEYS else distinct(places)
+        places, picks = (places, None) if len(keys) < _FEW_KEYS else distinct(places)
         costs = np.zeros((len(places), self.postings.count), np.float32)
         cells, entries = self.postings.of(places)
         costs[cells] = self.costs[entries]
-        return functional.embedding_bag(*map(torch.from_numpy, (picks, costs, starts)), mode="sum").numpy()
+        return sum_runs(costs, starts, picks)
