@@ -4,8 +4,10 @@ import pickle
 import numpy as np
 import pytest
 from sklearn.base import clone
+from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
 
 from tddi import DomainClassifier, Training
 
@@ -64,3 +66,30 @@ def test_grid_search_on_texts(fitted):
     search = GridSearchCV(fitted, {"width": [4]}, cv=2, scoring="roc_auc", error_score="raise")
     assert search.fit(texts(labels), labels).best_score_ == 1
     assert search.best_estimator_.router_.settings.width == 4
+
+
+def blobs():
+    labels = np.arange(80) % 2
+    return np.random.default_rng(0).normal(size=(80, 3)) + 10 * labels[:, None], labels
+
+
+def test_cross_validation_on_features_after_pca(fitted):
+    assert cross_val_score(make_pipeline(PCA(2), fitted), *blobs(), cv=2, error_score="raise").tolist() == [1, 1]
+
+
+def test_integers_are_features_unless_they_are_said_to_be_tokens(fitted):
+    features, labels = blobs()
+    classifier = clone(fitted).fit(features.astype(int).tolist(), labels)
+    assert classifier.predict([[0.5, 0, 0], [9.5, 10, 10]]).tolist() == [0, 1]
+    with pytest.raises(ValueError, match="expecting 3 features"):
+        classifier.predict([[1, 2]])
+    classifier.set_params(kind="tokens").fit(np.array([[1, 2, 1], [7, 8, 8]]), [0, 1])
+    assert classifier.predict([[8, 7], [2]]).tolist() == [1, 0]
+
+
+def test_float_sequences_and_an_encoder(fitted):
+    features, labels = blobs()
+    sequences = np.stack([features, features[:, ::-1]], axis=1)
+    assert clone(fitted).fit(sequences, labels).score(list(sequences), labels) == 1
+    encoding = clone(fitted).set_params(encoder=lambda text: features[int(text)])
+    assert encoding.fit([str(row) for row in range(60)], labels[:60]).predict(["71", "70"]).tolist() == [1, 0]

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from tddi import RoutedModel
+from tddi import DomainRouter, RoutedModel, Training
 
 Pair = namedtuple("Pair", "scores extra")
 
@@ -156,3 +156,14 @@ def test_a_trained_model_routes_padded_ids_and_empty_batches(model, language):
     padded, mask = (nn.functional.pad(part, (30, 0)) for part in (ids, torch.ones_like(ids)))
     assert routed(padded, attention_mask=mask).tolist() == [2, 2, 0, 0, 1, 1]
     assert routed(ids[:0]).shape == routed(padded[:0], attention_mask=mask[:0]).shape == (0,)
+
+
+def test_a_trained_router_ignores_what_pads_a_float_batch():
+    router = DomainRouter(8, training=Training(pretrain_steps=5, learn_steps=5))
+    router.learn(torch.randn(30, 6, 2), domain="low").learn(torch.randn(30, 6, 2) + 9, domain="high")
+    routed = RoutedModel(router, {"low": lambda x, **_: ["low"] * len(x), "high": lambda x, **_: ["high"] * len(x)})
+    signals = torch.randn(2, 6, 2) + torch.tensor([9, 0]).view(2, 1, 1)
+    signals[0, :2] = signals[1, 3:] = torch.nan
+    assert routed(signals, attention_mask=signals[..., 0].isfinite()) == ["high", "low"]
+    with pytest.raises(ValueError, match=r"inputs\[0\].*NaN"):
+        routed(signals)
