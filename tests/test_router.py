@@ -57,9 +57,9 @@ def test_updates_count_what_the_union_does(router):
 
 
 def test_an_unlabelled_stream_of_text_survives_a_save(quick, tmp_path):
-    texts = ["the cat sleeps", "a dog runs"] * 50 + ["le chat dort", "un chien court"] * 50
+    texts = ["the cat sleeps", "the dog sleeps"] * 50 + ["le chat dort", "le chien dort"] * 50
     DomainRouter(width=8, training=quick).observe(texts, window=1000).save(tmp_path)
-    assert DomainRouter.load(tmp_path).flush().route(["The Cat", "Le Chien"]).domains == ["context-1", "context-2"]
+    assert DomainRouter.load(tmp_path).flush().route(["Cats", "Chiens"]).domains == ["context-1", "context-2"]
 
 
 def test_order_alone_routes_ids_of_a_large_vocabulary(language, quick):

@@ -12,7 +12,7 @@ def find(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """The index of each wanted value in the sorted `keys`, or `len(keys)` where it is absent."""
     if wanted.size > 8 * len(keys) and wanted.min() >= 0 and wanted.max() < wanted.size // 8:
         return find(keys, np.arange(wanted.max() + 1))[wanted]  # many repeats of small ids
-    places = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
+    places = np.minimum(keys.searchsorted(wanted), len(keys) - 1)
     return np.where(keys[places] == wanted, places, len(keys))
 
 
@@ -25,8 +25,8 @@ def distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         present = np.bincount(values) > 0
         return np.flatnonzero(present), (np.cumsum(present) - 1)[values]
     ordered = np.sort(values)
-    keys = np.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]])
-    return keys, np.searchsorted(keys, values)
+    keys = np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
+    return keys, keys.searchsorted(values)
 
 
 def one_of_each(rows: np.ndarray, kinds: np.ndarray) -> np.ndarray:

@@ -39,7 +39,7 @@ class Sequences:
 
     @cached_property
     def ends(self) -> np.ndarray:
-        return np.cumsum(self.lengths)
+        return self.lengths.cumsum()
 
     @cached_property
     def starts(self) -> np.ndarray:
@@ -48,12 +48,12 @@ class Sequences:
     @cached_property
     def rows(self) -> np.ndarray:
         """The row of each step."""
-        return np.repeat(np.arange(len(self)), self.lengths)
+        return np.arange(len(self.lengths)).repeat(self.lengths)
 
     @cached_property
     def positions(self) -> np.ndarray:
         """The place of each step in its sequence."""
-        return np.arange(self.size) - self.starts[self.rows]
+        return np.arange(self.size) - self.starts.repeat(self.lengths)
 
     @staticmethod
     def join(parts: Sequence[Sequences]) -> Sequences:

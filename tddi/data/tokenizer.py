@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -76,6 +77,7 @@ class Tokenizer:
         return key if self.buckets is None else 1 + key % (self.buckets - 1)
 
 
+@lru_cache(2**16)
 def stable_hash(text: str) -> int:
     """A non-negative 63-bit hash."""
     digest = hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest()

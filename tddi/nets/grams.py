@@ -29,9 +29,6 @@ class View:
     possible: int
     weight: float
 
-    def grams(self, symbols: Sequences, steps: np.ndarray | None = None) -> np.ndarray:
-        return symbols.around(range(1 - self.order, 1), steps, _START)
-
     def keys(self, grams: np.ndarray) -> np.ndarray:
         """A hash of each n-gram's last 1 to n symbols, then of its last 0 to n - 1 symbols of history."""
         factors, salts = self._hashing
@@ -86,13 +83,16 @@ class Reading:
     @classmethod
     def of(cls, sequences: Sequences, spelled: bool) -> Reading:
         if not spelled:
-            return cls({IDS: IDS.grams(sequences)})
+            return cls({IDS: _grams(sequences, IDS.order)})
         keys, word_of = distinct(sequences.values)
-        words = sequences.spell(keys)
-        symbols = {WORDS: spelling.lower_keys(words, keys), SHAPES: spelling.shapes(words)}
-        views = {view: view.grams(sequences.holding(values[word_of])) for view, values in symbols.items()}
+        words, size = sequences.spell(keys), sequences.size
         letters = spelling.letters(words)
-        return cls(views, letters.holding(LETTERS.grams(letters)), word_of)
+        # All views are cut at once: on a short text, the time goes into calls.
+        symbols = spelling.lower_keys(words, keys)[word_of], spelling.shapes(words)[word_of], letters.values
+        lengths = sequences.lengths, sequences.lengths, letters.lengths
+        grams = _grams(Sequences(np.concatenate(symbols), np.concatenate(lengths)), LETTERS.order)
+        views = {WORDS: grams[:size, -WORDS.order :], SHAPES: grams[size : 2 * size, -SHAPES.order :]}
+        return cls(views, letters.holding(grams[2 * size :]), word_of)
 
     def tallies(self, earlier: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """For each view, a row for each distinct n-gram with its count, here and in `earlier` together."""
@@ -107,6 +107,13 @@ class Reading:
             tallies[view.name] = one_of_each(rows, kinds)
             tallies[view.name][:, -1] = np.bincount(kinds, rows[:, -1])
         return tallies
+
+
+def _grams(symbols: Sequences, order: int) -> np.ndarray:
+    grams = np.full((order, symbols.size), _START)
+    for age in range(min(order, symbols.size)):
+        np.copyto(grams[-1 - age, age:], symbols.values[: symbols.size - age], where=symbols.positions[age:] >= age)
+    return grams.T
 
 
 def cost_table(tallies: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

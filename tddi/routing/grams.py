@@ -4,24 +4,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tddi.data.arrays import distinct, sum_runs
+from tddi.data.arrays import sum_runs
 from tddi.data.sequences import Sequences
 from tddi.nets.grams import LETTERS, Reading
 from tddi.nets.table import Sorted
 from tddi.nets.token_context import TokenContext
 from tddi.routing.postings import Postings
 
-_FEW_KEYS = 4096
+# Contexts that share a table: a key is looked up once for all of them, and takes a number for each.
+_BLOCK = 16
 
 
 class GramIndex:
-    """All contexts' tables of costs in one, so that a key is looked up once."""
-
     def __init__(self, contexts: Sequence[TokenContext], spelled: bool) -> None:
         self.spelled = spelled
-        self.postings = Postings([context.gram_keys for context in contexts])
-        self.keys = Sorted(self.postings.keys)
-        self.costs = np.concatenate([context.gram_costs for context in contexts])
+        self.blocks = [_block(contexts[first : first + _BLOCK]) for first in range(0, len(contexts), _BLOCK)]
 
     def surprise(self, sequences: Sequences) -> np.ndarray:
         """`[steps, contexts]`."""
@@ -37,9 +34,13 @@ class GramIndex:
 
     def _sums(self, keys: np.ndarray, starts: np.ndarray) -> np.ndarray:
         """The cost of each run of keys."""
-        places = self.keys.find(keys)
-        places, picks = (places, None) if len(keys) < _FEW_KEYS else distinct(places)
-        costs = np.zeros((len(places), self.postings.count), np.float32)
-        cells, entries = self.postings.of(places)
-        costs[cells] = self.costs[entries]
-        return sum_runs(costs, starts, picks)
+        return np.concatenate([sum_runs(costs, starts, known.find(keys)) for known, costs in self.blocks], axis=1)
+
+
+def _block(contexts: Sequence[TokenContext]) -> tuple[Sorted, np.ndarray]:
+    """Some contexts' keys, and their costs side by side, above a row of zeros for any other key."""
+    postings = Postings([context.gram_keys for context in contexts])
+    costs = np.zeros((len(postings.keys) + 1, len(contexts)), np.float32)
+    cells, entries = postings.of(np.arange(len(postings.keys)))
+    costs[cells] = np.concatenate([context.gram_costs for context in contexts])[entries]
+    return Sorted(postings.keys), costs
