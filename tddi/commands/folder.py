@@ -1,4 +1,4 @@
-"""A model folder as the commands use it: the model, and the columns that it was made from."""
+"""A model folder as the commands use it: the model, and the options that it was made with."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from tddi.router import DomainRouter
 
 COLUMNS_FILE = "columns.json"
+ENCODER_FILE = "encoder.txt"
 _REMEMBERED = ("input", "target", "domain", "id", "channels", "run_length")
 # What a first save leaves behind if it is killed.
 _UNFINISHED = re.compile(r"\.tddi\.lock|tensors-[0-9a-f]{16}\.safetensors|\..*\.\d+\.partial")
@@ -29,7 +30,11 @@ _TASK_ARGUMENT = re.compile(r"task='(\w+)'")
 def open_model(folder: Path, encoder: str | None, **options: Any) -> TDDI | DomainRouter:
     from tddi.router import load
 
-    return load(folder, **options, **({"encoder": encoder} if encoder else {}))
+    # Another encoder of the same width would load, and route nonsense. The stored name is only compared.
+    path = folder / ENCODER_FILE
+    if path.is_file() and (name := path.read_text("utf-8").strip()) != encoder:
+        raise ValueError(f"{folder} needs --encoder {name!r}; if that encoder has moved, edit {path}")
+    return load(folder, encoder=encoder, **options)
 
 
 def holds_model(folder: Path) -> bool:
@@ -70,12 +75,14 @@ def usual_columns(folder: Path) -> Columns:
         return Columns(**stored)
 
 
-def remember_columns(folder: Path, columns: Columns) -> None:
+def remember(folder: Path, columns: Columns, encoder: str | None) -> None:
     """Keep the first options that were given; later ones apply to their own file only."""
     given = asdict(columns if columns.channels else replace(columns, id=None))
     remembered = {name: given[name] for name in _REMEMBERED if given[name]}
     if remembered and not (folder / COLUMNS_FILE).exists():
         write_atomically(folder / COLUMNS_FILE, json.dumps(remembered, indent=1).encode())
+    if encoder:
+        write_atomically(folder / ENCODER_FILE, encoder.encode())
 
 
 @contextmanager

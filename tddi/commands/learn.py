@@ -7,11 +7,11 @@ import unicodedata
 from collections import defaultdict
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from tddi.commands.folder import holds_model, naming_places, open_model, remember_columns, sole_writer, usual_columns
+from tddi.commands.folder import holds_model, naming_places, open_model, remember, sole_writer, usual_columns
 from tddi.data.layout import Columns, Rows
-from tddi.settings import Training
+from tddi.settings import Task, Training
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class NewModel:
 
     width: int | None = None
     seed: int | None = None
-    task: Literal["classes", "regression"] | None = None
+    task: Task | None = None
     training: dict[str, int | float] | None = None
 
     def create(self, has_targets: bool, **options: Any) -> Any:
@@ -98,7 +98,7 @@ def learn(
         if not groups:
             _observe(learner, rows, data, window, keep_open)
         learner.save(folder)
-        remember_columns(folder, columns)
+        remember(folder, columns, encoder)
     print(f"Read {len(rows):,} sequences. Contexts in {folder}: {learner.contexts}; pending: {learner.pending:,}.")
 
 
@@ -153,6 +153,6 @@ def _flat(settings: dict[str, Any]) -> dict[str, Any]:
 def _fixed_targets(description: dict[str, Any]) -> tuple[str | None, bool | None]:
     """A model's task, and whether it has a target per step, as far as they are settled."""
     if not description["targets"]:
-        return description["settings"].get("task"), None
+        return description["settings"]["task"], None
     task, unit = description["targets"].split(" per ")
     return task, unit == "step"

@@ -104,6 +104,19 @@ def test_windows_follow_the_times_and_can_stay_open():
     assert DomainRouter.load("router").pending == 0
 
 
+def test_a_model_takes_only_the_encoder_that_made_it(monkeypatch, capsys):
+    def letters(text):
+        return [[len(word), "e" in word, ord(word[0]) / 9] for word in text.split()]
+
+    monkeypatch.setattr("tddi.core.as_encoder", lambda _: letters)
+    run(f"learn encoded pets.csv --encoder first {SMALL}")
+    expected = DomainRouter.load("encoded", encoder=letters).route(TEXTS["NA"] * 4 + TEXTS["007"] * 4).domains
+    assert [line["domain"] for line in answers("encoded pets.csv --encoder first", capsys)] == expected
+    for arguments in ("route encoded pets.csv --encoder second", "learn encoded pets.csv"):
+        with pytest.raises(SystemExit, match="needs --encoder 'first'"):
+            run(arguments)
+
+
 def test_two_writers_lose_no_context():
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(run, [f"learn router de.txt --domain_name {name}" for name in "ab"]))
