@@ -54,6 +54,7 @@ class Core:
         self._runtime = Runtime(choose_device(device), None if log_dir is None else Path(log_dir), verbose, devices)
         self._snapshot: Snapshot | None = None
         self._inbox = Inbox()
+        self._revisions: dict[Path, str] = {}
 
     def __repr__(self) -> str:
         preset = f", preset={self.settings.preset!r}" if self.settings.has_targets else ""
@@ -140,12 +141,17 @@ class Core:
             ],
         }
 
-    def save(self, folder: str | Path) -> None:
-        """Write the model, with any pending observations, into a folder. A crash leaves the old one whole."""
+    def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
+        """Write the model, with any pending observations, into a folder. A crash leaves the old one whole.
+
+        If another writer has saved there since this model last read or wrote the folder, it takes `overwrite`.
+        """
         if self._snapshot is None and not self.pending:
             raise RuntimeError("the model is untrained, so there is nothing to save; call learn first")
         stored = Stored(self.settings, self.tokenizer, self._own_parts, self._snapshot, self._inbox)
-        storage.save(stored, Path(folder))
+        place = Path(folder).resolve()
+        revision = storage.save(stored, Path(folder), None if overwrite else self._revisions.get(place))
+        self._revisions = self._revisions | {place: revision}
 
     @classmethod
     def load(
@@ -160,7 +166,8 @@ class Core:
         """Open a saved model; no stored code runs. Pass again any parts that it was built with."""
         model = cls(device=device, log_dir=log_dir, verbose=verbose)  # type: ignore[call-arg]
         model._own_parts = _own_parts(**own_parts)
-        stored = storage.load(Path(folder), model._own_parts, model._runtime.device)
+        stored, revision = storage.load(Path(folder), model._own_parts, model._runtime.device)
+        model._revisions = {Path(folder).resolve(): revision}
         if stored.settings.has_targets != model.settings.has_targets:
             saved = "TDDI" if stored.settings.has_targets else "DomainRouter"
             raise ValueError(f"{folder} holds a {saved}; open it with {saved}.load or tddi.load")

@@ -1,10 +1,11 @@
 import json
+import os
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tddi import TDDI, Tokenizer
+from tddi import TDDI, Tokenizer, storage
 
 
 def test_a_loaded_model_answers_and_learns_on_exactly(each_preset, language, tmp_path):
@@ -53,6 +54,36 @@ def test_saving_again_removes_old_tensors_and_nothing_else(model, tmp_path):
     assert (tmp_path / "mine.safetensors").read_text() == "keep"
 
 
+def test_a_second_writer_is_refused_rather_than_lose_the_first_ones_context(model, language, tmp_path):
+    model.save(tmp_path)
+    first, second = TDDI.load(tmp_path), TDDI.load(tmp_path)
+    first.learn(*language.sample(5, "d"), domain="d").save(tmp_path)
+    with pytest.raises(RuntimeError, match="saved by someone else"):
+        second.forget("a").save(tmp_path)
+    assert TDDI.load(tmp_path).contexts == ["a", "b", "c", "d"]
+    second.save(tmp_path, overwrite=True)
+    assert TDDI.load(tmp_path).contexts == ["b", "c"]
+
+
+def test_a_save_in_the_middle_of_a_load_gives_the_new_model(model, tmp_path, monkeypatch):
+    model.save(tmp_path)
+    saves = [lambda: model.forget("a").save(tmp_path)]
+    monkeypatch.setattr(storage, "_check_parts", lambda *_: saves and saves.pop()())
+    assert TDDI.load(tmp_path).contexts == ["b", "c"]
+
+
+def test_links_in_a_model_folder_are_never_written_through(model, tmp_path):
+    (tmp_path / "model").mkdir()
+    (tmp_path / "precious").write_text("keep")
+    for name in ("tddi.json", f".tddi.json.{os.getpid()}.partial", ".tddi.lock"):
+        (tmp_path / "model" / name).symlink_to(tmp_path / "precious")
+    with pytest.raises(OSError):
+        model.save(tmp_path / "model")
+    (tmp_path / "model/.tddi.lock").unlink()
+    model.save(tmp_path / "model")
+    assert (tmp_path / "precious").read_text() == "keep"
+
+
 def edit_manifest(**changes):
     def edit(folder):
         path = folder / "tddi.json"
@@ -69,7 +100,9 @@ def edit_manifest(**changes):
         (lambda folder: next(folder.glob("*.safetensors")).write_bytes(b"cut"), "truncated or altered"),
         (edit_manifest(format=99), "format 99.*upgrade"),
         (edit_manifest(tensors_sha256="../../elsewhere"), "damaged"),
-        (edit_manifest(contexts=[{}]), "damaged"),
+        (edit_manifest(contexts=[]), "altered"),
+        (edit_manifest(format=1), "altered"),
+        (lambda folder: next(folder.glob("*.safetensors")).unlink(), "safetensors is missing"),
     ],
 )
 def test_a_damaged_model_is_refused_with_the_cause(model, tmp_path, damage, message):
