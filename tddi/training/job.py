@@ -72,3 +72,9 @@ def seeded(device: torch.device, *seed: int) -> Iterator[np.random.Generator]:
         for gpu in gpus:
             torch.cuda.default_generators[gpu.index].manual_seed(torch_seed)
         yield rng
+
+
+def gains_from_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return False  # networks this small are bound by kernel launches
+    return torch.cpu._is_avx512_bf16_supported()

@@ -17,7 +17,7 @@ from tqdm import tqdm
 
 from tddi.data.sequences import Examples
 from tddi.training.batches import Batches
-from tddi.training.job import Job, Runtime
+from tddi.training.job import Job, Runtime, gains_from_bfloat16
 from tddi.training.optimizer import RotatedAdam
 
 _WARM_UP_SHARE = 0.05
@@ -43,7 +43,7 @@ def fit(job: Job, runtime: Runtime) -> int:
                 strategy="auto" if runtime.devices == 1 else "ddp_spawn",
                 # Or Lightning would take a scheduler's variables as orders to join a cluster.
                 plugins=[LightningEnvironment()],
-                precision="bf16-mixed" if _gains_from_bfloat16(runtime.device) else "32-true",
+                precision="bf16-mixed" if gains_from_bfloat16(runtime.device) else "32-true",
                 max_epochs=1,
                 logger=logger,
                 callbacks=[_Progress()] if runtime.verbose else [],
@@ -158,12 +158,6 @@ class _Progress(Callback):
 
     def on_train_end(self, *_: Any) -> None:
         self.bar.close()
-
-
-def _gains_from_bfloat16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return False  # networks this small are bound by kernel launches
-    return torch.cpu._is_avx512_bf16_supported()
 
 
 def _silence() -> None:
