@@ -24,8 +24,9 @@ def usual_lags(sequences: Sequences) -> int:
 
 
 def regime_count(windows: float, size: int) -> int:
-    """A power of two, so that contexts stack into few groups."""
-    return min(_MOST_REGIMES, 2 ** int(np.log2(max(1, windows / (4 * size + 100)))))
+    """A power of two, so that contexts stack into few groups. Wide vectors get fewer, at the same cost a step."""
+    most = _MOST_REGIMES * min(1, _WINDOW_SIZE / size) ** 2
+    return 2 ** int(np.log2(max(1, min(most, windows / (4 * size + 100)))))
 
 
 class Windows:

@@ -19,6 +19,8 @@ from tddi.studies.run import Clock, Results, new_model, new_router
 from tddi.studies.settings import ExperimentSettings
 from tddi.studies.split import Split
 
+_STAGE_BUDGET, _LEAST_STAGE_ROWS = 10_000, 20
+
 
 @dataclass(frozen=True)
 class Study:
@@ -40,7 +42,9 @@ class Study:
 
     def teach(self, model: Model, curriculum: Curriculum, clock: Clock) -> tuple[list[list[float]], dict[str, float]]:
         """Each domain's score after each stage, and how much was forgotten."""
-        sample, stages, met = self.split.sample(STAGE_SENTENCES, self.settings.seed), [], []
+        # Every stage routes every domain's rows under every context, so many domains get fewer rows each.
+        size = np.clip(_STAGE_BUDGET // len(self.split.names) ** 2, _LEAST_STAGE_ROWS, STAGE_SENTENCES)
+        sample, stages, met = self.split.sample(int(size), self.settings.seed), [], []
         training = curriculum.stages(model)
         for stage in range(len(self.split.names)):
             with clock("learn" if stage else "pretrain_and_learn_first"):
