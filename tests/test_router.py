@@ -62,6 +62,15 @@ def test_an_unlabelled_stream_of_text_survives_a_save(quick, tmp_path):
     assert DomainRouter.load(tmp_path).flush().route(["Cats", "Chiens"]).domains == ["context-1", "context-2"]
 
 
+def test_a_window_is_cut_where_only_spelling_or_word_order_changes(language, quick):
+    spelling = sentences("soft", 150) + sentences("hard", 90)
+    order = [*language.sample(150, "a")[0], *language.sample(90, "b")[0]]
+    for inputs in (spelling, order):
+        placements = []
+        DomainRouter(width=8, training=quick).observe(inputs, window=240, on_placed=placements.append)
+        assert [placement.arrivals[0] for placement in placements] == [0, 150]
+
+
 def test_order_alone_routes_ids_of_a_large_vocabulary(language, quick):
     router = DomainRouter(width=8, training=quick)
     for domain in "ab":

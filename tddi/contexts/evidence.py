@@ -9,6 +9,7 @@ from tddi.data.arrays import MIXER, distinct, find, one_of_each
 from tddi.data.sequences import Sequences
 from tddi.data.targets import Label
 from tddi.data.tokenizer import stable_hash
+from tddi.nets.grams import IDS, LETTERS, WORDS, Reading, View
 from tddi.nets.shared import Schema
 from tddi.nets.token_context import TokenContext
 
@@ -19,6 +20,8 @@ _UNSEEN_SHARE = 1e-6
 _FOREIGN_RATIO = 50
 _TOPIC_NOISE = 3
 _BLOCKS = 12
+_LETTERS_AN_EVENT = 3
+_USUAL_RUN = 40
 
 
 class Events:
@@ -61,6 +64,44 @@ class TokenEvents(Events):
 
     def _label_keys(self, labels: Sequence[Label]) -> np.ndarray:
         return np.array([self.places[n] if n in self.places else stable_hash(repr(n)) for n in labels], np.int64)
+
+
+class GramEvents(Events):
+    """The last `order` symbols of a view's n-grams, which show word order or spelling where tokens do not."""
+
+    def __init__(self, view: View, order: int, grams: Sequences) -> None:
+        self.view, self.order = view, order
+        self.keys, kinds = distinct(view.keys(grams.values)[:, order - 1])
+        super().__init__(grams.holding(kinds), np.arange(len(self.keys)))
+
+    def counts_in(self, context: TokenContext) -> np.ndarray:
+        tally = context.grams[self.view.name]
+        kinds = find(self.keys, self.view.keys(tally[:, :-1])[:, self.order - 1])
+        return np.bincount(kinds, tally[:, -1], len(self.keys) + 1).astype(np.int64)
+
+    def can_part(self, rows: np.ndarray, side: np.ndarray) -> bool:
+        """Kinds of sentences of one domain can share few n-grams."""
+        return in_long_runs(side)
+
+
+def token_views(window: Observations, schema: Schema) -> list[TokenEvents | GramEvents]:
+    """The ways to look at a window, any of which can tell two domains apart."""
+    inputs, tokens = window.inputs, TokenEvents(window, schema)
+    if not schema.grams:
+        return [tokens]
+    reading, view = Reading.of(inputs, schema.spelled), WORDS if schema.spelled else IDS
+    pairs = GramEvents(view, view.order, inputs.holding(reading.views[view]))
+    if reading.letters is None or reading.word_of is None:
+        return [tokens, pairs]
+    letters = reading.letters.select(reading.word_of)
+    by_sequence = Sequences(letters.values, inputs.sums(letters.lengths).astype(np.int64))
+    return [tokens, pairs, GramEvents(LETTERS, _LETTERS_AN_EVENT, by_sequence)]
+
+
+def in_long_runs(side: np.ndarray) -> bool:
+    """Whether a side and the rest take turns so seldom that they are periods of time."""
+    switches = np.sum(side[1:] != side[:-1])
+    return bool(switches <= max(2, len(side) / _USUAL_RUN) and min(side.sum(), np.sum(~side)) > 1)
 
 
 def nats(counts: np.ndarray, total: float | np.ndarray) -> np.ndarray:

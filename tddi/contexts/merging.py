@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tddi.contexts.evidence import TokenEvents, coverage, excess, familiar, nats
+from tddi.contexts.evidence import GramEvents, TokenEvents, coverage, excess, familiar, nats
 from tddi.contexts.splitting import LEAST_STEPS, MOST_EXCESS
 from tddi.data.sequences import Sequences
 from tddi.snapshot import Snapshot
@@ -17,12 +17,14 @@ MOST_UNKNOWN = 0.5
 _STRAY_NATS = 12
 
 
-def explanation(snapshot: Snapshot, events: TokenEvents, rows: np.ndarray, inputs: Sequences) -> dict[str, np.ndarray]:
+def explanation(
+    snapshot: Snapshot, views: list[TokenEvents | GramEvents], rows: np.ndarray, inputs: Sequences
+) -> dict[str, np.ndarray]:
     """The context that `rows` of a window belong to, if any, with those of them that do not stray from it.
 
     A wrong merge is far worse than a spare context, so the counts and Center must both agree.
     """
-    piece = events.sequences.select(rows)
+    events, piece = views[0], views[0].sequences.select(rows)
     counts = events.counts(piece)
     contexts: dict[str, Any] = snapshot.contexts
     seen = {name: events.counts_in(context) for name, context in contexts.items()}
@@ -30,7 +32,9 @@ def explanation(snapshot: Snapshot, events: TokenEvents, rows: np.ndarray, input
         hits, expected = familiar(counts, seen[name])[piece.values], coverage(contexts[name].counts.pairs[:, 2])
         if hits.mean() <= _LEAST_OVERLAP * expected:
             continue
-        if piece.size >= LEAST_STEPS and excess(events, piece, seen[name]) > MOST_EXCESS:
+        if piece.size >= LEAST_STEPS and any(
+            excess(view, view.sequences.select(rows), view.counts_in(contexts[name])) > MOST_EXCESS for view in views
+        ):
             continue
         sample = inputs.select(rows[:: 1 + len(rows) // _SEQUENCES_FOR_CENTER])
         if snapshot.only(name).route(sample).unknown.mean() <= MOST_UNKNOWN:

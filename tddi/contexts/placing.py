@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tddi.contexts import merging, vectors
-from tddi.contexts.evidence import TokenEvents
+from tddi.contexts.evidence import token_views
 from tddi.contexts.observations import Observations
 from tddi.contexts.splitting import LEAST_STEPS, split
 from tddi.contexts.windows import Inbox
@@ -78,9 +78,9 @@ class Placer:
         """Each piece goes to the context that explains it or, with `enough` steps, to a new one."""
         shared, waiting = snapshot.shared, np.ones(len(window), bool)
         of_vectors = shared.schema.form == "vectors"
-        events: Any = vectors.RegimeEvents(window, shared) if of_vectors else TokenEvents(window, shared.schema)
-        for rows in split(events, np.arange(len(window))):
-            explained = (vectors if of_vectors else merging).explanation(snapshot, events, rows, window.inputs)
+        views: Any = [vectors.RegimeEvents(window, shared)] if of_vectors else token_views(window, shared.schema)
+        for rows in split(views, np.arange(len(window))):
+            explained = (vectors if of_vectors else merging).explanation(snapshot, views, rows, window.inputs)
             for name, own in explained.items() or [(None, rows)]:
                 piece = window.select(own)
                 if piece.size >= (enough if name is None else 1):

@@ -1,6 +1,6 @@
 """Split a window into pieces of one domain each."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -16,12 +16,13 @@ _LEAST_STEPS_BESIDE_A_CUT, _LEAST_FOREIGN_STEPS = 1000, 8
 _REGROUPINGS, _POWER_ITERATIONS, _EDGE = 12, 30, 3
 
 
-def split(events: Events, rows: np.ndarray) -> list[np.ndarray]:
+def split(views: Sequence[Events], rows: np.ndarray) -> list[np.ndarray]:
     """Groups of `rows`, in order of their first."""
     pieces, unsplit = [], [rows]
     while unsplit:
         rows = unsplit.pop()
-        side = _Piece(events, rows).boundary()
+        sides = (_Piece(events, rows).boundary() for events in views)
+        side = next((side for side in sides if side is not None), None)
         if side is None:
             pieces.append(rows)
         else:

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from tddi.contexts.evidence import Events, low_estimate
+from tddi.contexts.evidence import Events, in_long_runs, low_estimate
 from tddi.contexts.merging import MOST_UNKNOWN
 from tddi.contexts.observations import Observations
 from tddi.contexts.splitting import LEAST_STEPS, MOST_EXCESS
@@ -16,7 +16,7 @@ from tddi.training.regimes import shares
 from tddi.training.vector_contexts import router_of, windows_of
 
 _REGIMES, _BATCH = 16, 16_384
-_SHORTEST_RUN, _SHORTEST_SEQUENCE = 20, 16
+_SHORTEST_SEQUENCE = 16
 # In standard deviations past the limit for "unknown".
 _STRAY_NOVELTY = 3
 _LEAST_SHARE = 0.15
@@ -38,7 +38,7 @@ class RegimeEvents(Events):
 
     def can_part(self, rows: np.ndarray, side: np.ndarray) -> bool:
         """Short sequences keep to one regime and classes to a few, in any domain. Those part only in long runs."""
-        if np.sum(side[1:] != side[:-1]) <= max(2, len(rows) / _SHORTEST_RUN / 2) and side.sum() > 1 < np.sum(~side):
+        if in_long_runs(side):
             return True
         long = np.median(self.sequences.lengths[rows]) >= _SHORTEST_SEQUENCE
         return bool(long and (self.classes is None or _alike(self.classes[rows[side]], self.classes[rows[~side]])))
@@ -48,7 +48,7 @@ def _alike(some: np.ndarray, others: np.ndarray) -> bool:
     return min(np.isin(some, others).mean(), np.isin(others, some).mean()) > 0.5
 
 
-def explanation(snapshot: Snapshot, events: Events, rows: np.ndarray, inputs: Sequences) -> dict[str, np.ndarray]:
+def explanation(snapshot: Snapshot, views: list[Events], rows: np.ndarray, inputs: Sequences) -> dict[str, np.ndarray]:
     """The contexts that `rows` of a window belong to, if any, each with its rows; those that stray go to none."""
     if not snapshot.contexts:
         return {}

@@ -81,13 +81,20 @@ def euclidean(prediction: Tensor, states: Tensor) -> Tensor:
 
 def mixture_surprise(prediction: Tensor, innovations: Tensor) -> Tensor:
     """`-log p(s)`, for Center's weight, means and log-scales of each of 4 diagonal Gaussians."""
-    size = innovations.shape[1]
-    gaussians = prediction.float().view(len(prediction), len(_GAUSSIAN_SCALES), 1 + 2 * size)
+    # Steps go last, which makes the sums quick.
+    steps, size = innovations.shape
+    gaussians = prediction.float().T.contiguous().view(len(_GAUSSIAN_SCALES), 1 + 2 * size, steps)
     # Bounded, since a wrong context gives histories unlike any in pretraining.
-    means, scales = gaussians[..., 1:].tanh().split(size, 2)
-    scales = scales + scales.new_tensor(_GAUSSIAN_SCALES)[:, None]
-    costs = torch.add(scales, ((innovations[:, None] - means) / scales.exp()).square(), alpha=0.5).sum(2)
-    return size * math.log(2 * math.pi) / 2 - (gaussians[..., 0].log_softmax(1) - costs).logsumexp(1)
+    means, scales = gaussians[:, 1:].tanh().split(size, 1)
+    scales = scales + scales.new_tensor(_GAUSSIAN_SCALES)[:, None, None]
+    costs = torch.add(scales, ((innovations.T.contiguous() - means) / scales.exp()).square(), alpha=0.5).sum(1)
+    return size * math.log(2 * math.pi) / 2 + either(costs - gaussians[:, 0], 0) - either(-gaussians[:, 0], 0)
+
+
+def either(surprises: Tensor, dimension: int) -> Tensor:
+    """The surprise at any of some alternatives: `-logsumexp(-surprises)`, without the slow denormal numbers."""
+    least = surprises.detach().amin(dimension, keepdim=True)
+    return least.squeeze(dimension) - (least - surprises).clamp_min(-30).exp().sum(dimension).log()
 
 
 def assemble(settings: Settings, own: OwnParts, features: int | None = None) -> Parts:

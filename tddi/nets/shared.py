@@ -17,8 +17,8 @@ from tddi.nets.table import Table
 from tddi.nets.windows import gather
 from tddi.settings import Task
 
-# A context's n-grams already tell part of what Center does.
-_WEIGHT_BESIDE_GRAMS = 0.5
+# A context's n-grams already tell part of what Center does, and its spelling another part.
+_WEIGHT_BESIDE_GRAMS = {False: 0.5, True: 0.25}
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ class Shared(nn.Module):
         """How much the last of each window of `[steps, len(reach) + 1, width]` contradicts Center."""
         discrepancy = self.parts.discrepancy(self.center(states[:, :-1]), states[:, -1]).cpu().numpy()
         discrepancy = discrepancy if self.memory is None else self.memory.blend(states, discrepancy)
-        return discrepancy * _WEIGHT_BESIDE_GRAMS if self.schema.grams else discrepancy
+        return discrepancy * (_WEIGHT_BESIDE_GRAMS[self.schema.spelled] if self.schema.grams else 1)
 
     def features(self, states: Tensor, sequences: Sequences, steps: np.ndarray | None = None) -> Tensor:
         """The ActionModel's output at `steps`, given the states of all of `sequences`."""

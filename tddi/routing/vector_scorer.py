@@ -11,6 +11,7 @@ from torch import Tensor
 from tddi.data.sequences import Sequences
 from tddi.nets.inference import inference
 from tddi.nets.mixture import Regimes, frames_of, standardised
+from tddi.nets.parts import either
 from tddi.nets.shared import Shared
 from tddi.nets.vector_context import VectorContext
 from tddi.nets.windows import gather
@@ -21,6 +22,7 @@ _CHUNK, _BATCH = 2**22, 2**19
 _LEAST_BATCH_STEPS, _MOST_STEPS = 128, 4096
 # The processor's Gaussian and Center are two estimates of an innovation's density.
 _CENTER_WEIGHT = 0.5
+_PAST_WEIGHT = 2
 
 
 class VectorScorer(Scorer):
@@ -43,9 +45,10 @@ class VectorScorer(Scorer):
             innovations, (present, past, strangeness) = self.process(run)
             windows = run.windows(self.shared.center.reach, np.arange(earlier, run.size))
             center = self._center(innovations, windows, history_from)
-        seen_past = run.positions[earlier:, None] > 0 if self.lags else False
+        # The top-down term has counted those frames already, and more of their likelihood the longer the window.
+        weights = (run.positions[earlier:, None] > 0) * np.float32(self.lags and _PAST_WEIGHT / self.lags)
         top_down = present[earlier:] + _CENTER_WEIGHT * center + self.log_spreads
-        return Terms(top_down, past[earlier:] + seen_past * self.log_spreads, strangeness[earlier:])
+        return Terms(top_down, weights * (past[earlier:] + self.log_spreads), strangeness[earlier:])
 
     def process(self, sequences: Sequences) -> tuple[Tensor, np.ndarray]:
         """Innovations under the likeliest regime, `[steps, contexts, features]`, and three `[steps, contexts]`.
@@ -88,7 +91,7 @@ def _explain(regimes: Regimes, windows: Tensor, places: Tensor) -> tuple[Tensor,
     costs = torch.add(regimes.costs, squares, alpha=0.5)
     before = regimes.priors + (costs * earlier).sum(2)
     through = before + costs.gather(2, places.expand(*costs.shape[:2], 1, steps))[:, :, 0]
-    past, whole = -(-before).logsumexp(1), -(-through).logsumexp(1)
+    past, whole = either(before, 1), either(through, 1)
     best = torch.arange(mixtures, device=places.device)[:, None], through.min(1).indices
     columns = torch.arange(steps, device=places.device)
     current = innovations[*best, places, :, columns]

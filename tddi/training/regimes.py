@@ -14,7 +14,7 @@ from tddi.nets.mixture import Regimes, covariances, frames_of
 
 _MOST_REGIMES, _MOST_LAGS, _WINDOW_SIZE = 32, 15, 72
 _ITERATIONS, _SAMPLE, _BATCH = 5, 24_000, 2**19
-_LEAST_SHARE = 0.02
+_MOST_NATS_BEHIND = 4
 
 
 def usual_lags(sequences: Sequences) -> int:
@@ -80,9 +80,10 @@ def shares(moments: Moments, windows: Tensor, features: int) -> Tensor:
     parts = windows.split(max(128, _BATCH // regimes.weight.shape[1]))
     squares = torch.cat([regimes(part[None])[1][0].sum(1) for part in parts], 1)
     # Shares too small to matter are dropped, so that each window costs few outer products.
-    posterior = (-regimes.priors[0] - regimes.costs[0].sum(1) - squares / 2).softmax(0)
-    posterior *= posterior >= posterior.amax(0) * _LEAST_SHARE
-    return posterior / posterior.sum(0)
+    costs = regimes.priors[0] + regimes.costs[0].sum(1) + squares / 2
+    behind = costs - costs.amin(0)
+    odds = (-behind.clamp_max(_MOST_NATS_BEHIND)).exp() * (behind < _MOST_NATS_BEHIND)
+    return odds / odds.sum(0)
 
 
 def _by_regime(windows: Tensor, shares: Tensor) -> Moments:
