@@ -13,6 +13,9 @@ from tddi.nets.grams import IDS, LETTERS, WORDS, Reading, View
 from tddi.nets.shared import Schema
 from tddi.nets.token_context import TokenContext
 
+MOST_EXCESS = 0.1
+# A topic repeats its phrases, so pairs of tokens must differ by more.
+_MOST_EXCESS_OF_PAIRS = 0.7
 _LEAST_LABEL_CHANGES = 0.2
 _DISCOUNT = 0.6
 _UNSEEN_SHARE = 1e-6
@@ -25,7 +28,12 @@ _USUAL_RUN = 40
 
 
 class Events:
-    """A window's steps as numbered kinds of events; `tokens` numbers the token of each kind."""
+    """A window's steps as numbered kinds of events; `tokens` numbers the token of each kind.
+
+    A token is `density` events. Two bodies of data within `most_excess` nats an event are one domain.
+    """
+
+    density, most_excess = 1.0, MOST_EXCESS
 
     def __init__(self, sequences: Sequences, tokens: np.ndarray) -> None:
         self.sequences, self.tokens = sequences, tokens
@@ -91,11 +99,14 @@ def token_views(window: Observations, schema: Schema) -> list[TokenEvents | Gram
         return [tokens]
     reading, view = Reading.of(inputs, schema.spelled), WORDS if schema.spelled else IDS
     pairs = GramEvents(view, view.order, inputs.holding(reading.views[view]))
+    pairs.most_excess = _MOST_EXCESS_OF_PAIRS
     if reading.letters is None or reading.word_of is None:
         return [tokens, pairs]
     letters = reading.letters.select(reading.word_of)
     by_sequence = Sequences(letters.values, inputs.sums(letters.lengths).astype(np.int64))
-    return [tokens, pairs, GramEvents(LETTERS, _LETTERS_AN_EVENT, by_sequence)]
+    spelling = GramEvents(LETTERS, _LETTERS_AN_EVENT, by_sequence)
+    spelling.density = letters.size / inputs.size
+    return [tokens, pairs, spelling]
 
 
 def in_long_runs(side: np.ndarray) -> bool:
@@ -120,7 +131,7 @@ def coverage(counts: np.ndarray) -> float:
 
 
 def excess(events: Events, piece: Sequences, reference: np.ndarray) -> float:
-    """A low estimate of how many more nats a step `piece` costs under `reference` than under its own counts.
+    """How much more than is tolerated `piece` costs under `reference` than under its own counts, at a low estimate.
 
     Each half of the piece is scored by the other. The side with more data is cut to the other's size,
     so that size does not pass for a difference.
@@ -133,7 +144,9 @@ def excess(events: Events, piece: Sequences, reference: np.ndarray) -> float:
         own = nats(events.counts(piece.span(*fitted)), size)
         differences.append((theirs - own)[piece.values[slice(*scored)]])
     # Few steps hold few topics.
-    return low_estimate(np.concatenate(differences)) - _TOPIC_NOISE / size**0.5
+    return (
+        low_estimate(np.concatenate(differences)) - _TOPIC_NOISE / (size / events.density) ** 0.5 - events.most_excess
+    )
 
 
 def low_estimate(per_step: np.ndarray) -> float:

@@ -1,12 +1,14 @@
 """Find the old context that explains a piece of a window of tokens."""
 
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from tddi.contexts.evidence import GramEvents, TokenEvents, coverage, excess, familiar, nats
-from tddi.contexts.splitting import LEAST_STEPS, MOST_EXCESS
+from tddi.contexts.evidence import MOST_EXCESS, GramEvents, TokenEvents, coverage, excess, familiar, nats
+from tddi.contexts.splitting import LEAST_STEPS
 from tddi.data.sequences import Sequences
+from tddi.routing.scorers import scorer_for
 from tddi.snapshot import Snapshot
 
 _CANDIDATES = 3
@@ -28,15 +30,20 @@ def explanation(
     counts = events.counts(piece)
     contexts: dict[str, Any] = snapshot.contexts
     seen = {name: events.counts_in(context) for name, context in contexts.items()}
-    for name in sorted(seen, key=lambda name: counts @ nats(seen[name], seen[name].sum()))[:_CANDIDATES]:
+    candidates = sorted(seen, key=lambda name: counts @ nats(seen[name], seen[name].sum()))[:_CANDIDATES]
+    sample = inputs.select(rows[:: 1 + len(rows) // _SEQUENCES_FOR_CENTER])
+    if len(candidates) > 1 and snapshot.shared.schema.grams:
+        # A close language can pass every test that a new topic of the right one fails.
+        costs = scorer_for(snapshot.shared, [contexts[name] for name in candidates]).sums(sample).discrepancy.sum(0)
+        candidates = list(compress(candidates, costs <= costs.min() + MOST_EXCESS * sample.size))
+    for name in candidates:
         hits, expected = familiar(counts, seen[name])[piece.values], coverage(contexts[name].counts.pairs[:, 2])
         if hits.mean() <= _LEAST_OVERLAP * expected:
             continue
         if piece.size >= LEAST_STEPS and any(
-            excess(view, view.sequences.select(rows), view.counts_in(contexts[name])) > MOST_EXCESS for view in views
+            excess(view, view.sequences.select(rows), view.counts_in(contexts[name])) > 0 for view in views
         ):
             continue
-        sample = inputs.select(rows[:: 1 + len(rows) // _SEQUENCES_FOR_CENTER])
         if snapshot.only(name).route(sample).unknown.mean() <= MOST_UNKNOWN:
             return {name: rows[~_strays(piece.sums(hits), piece.lengths, expected)]}
     return {}

@@ -7,12 +7,12 @@ import numpy as np
 from tddi.contexts.evidence import Events, coverage, excess, familiar, nats
 from tddi.data.arrays import distinct
 
-MOST_EXCESS = 0.1
 # Two sides are foreign if they share this few events, or this few of the events of their shared tokens.
 _LEAST_OVERLAP, _LEAST_AGREEMENT = 0.25, 0.65
 # Fewer steps show too little of a domain to be held against another body of data.
 LEAST_STEPS = 200
 _LEAST_STEPS_BESIDE_A_CUT, _LEAST_FOREIGN_STEPS = 1000, 8
+_FIRST_CUTS = (1 / 2, 1 / 6, 5 / 6)
 _REGROUPINGS, _POWER_ITERATIONS, _EDGE = 12, 30, 3
 
 
@@ -47,7 +47,7 @@ class _Piece:
             side = self._regrouped(seed)
             if self._is_foreign(side) and self.events.can_part(self.rows, side):
                 return side
-        return self._cut()
+        return next((side for share in _FIRST_CUTS if (side := self._cut(share)) is not None), None)
 
     def _seeds(self) -> Iterator[np.ndarray]:
         yield self._principal_side()
@@ -101,20 +101,20 @@ class _Piece:
         """Whether the sides share few events. Kinds of sentences of one domain share far more."""
         counts = np.bincount(self.sequences.values[side[self.sequences.rows]], minlength=len(self.counts))
         smaller, larger = sorted((counts, self.counts - counts), key=np.sum)
-        if smaller.sum() < _LEAST_FOREIGN_STEPS:
+        if smaller.sum() < _LEAST_FOREIGN_STEPS * self.events.density:
             return False
         by_token = [np.bincount(self.events.tokens, part[:-1]) for part in (smaller, larger)]
         events, tokens = (np.average(familiar(*pair), weights=pair[0]) for pair in ((smaller, larger), by_token))
         return events < max(_LEAST_OVERLAP * coverage(larger), _LEAST_AGREEMENT * tokens)
 
-    def _cut(self) -> np.ndarray | None:
-        """The start of the piece, if it gives way to a close domain at some moment."""
+    def _cut(self, share: float) -> np.ndarray | None:
+        """The start of the piece, if it gives way to a close domain at some moment; the search starts at `share`."""
         ends, size = self.sequences.ends, self.sequences.size
-        side = ends <= size / 2
+        side = ends <= size * share
         for _ in range(3):
             last = np.argmax(np.cumsum(self._preference(side)))
             side = np.arange(len(ends)) <= last
-        if min(ends[last], size - ends[last]) < _LEAST_STEPS_BESIDE_A_CUT:
+        if min(ends[last], size - ends[last]) < _LEAST_STEPS_BESIDE_A_CUT * self.events.density:
             return None
         smaller, larger = sorted(map(self.sequences.select, (side, ~side)), key=lambda part: part.size)
-        return side if excess(self.events, smaller, self.events.counts(larger)) > MOST_EXCESS else None
+        return side if excess(self.events, smaller, self.events.counts(larger)) > 0 else None

@@ -3,10 +3,10 @@
 import numpy as np
 import torch
 
-from tddi.contexts.evidence import Events, in_long_runs, low_estimate
+from tddi.contexts.evidence import MOST_EXCESS, Events, in_long_runs, low_estimate
 from tddi.contexts.merging import MOST_UNKNOWN
 from tddi.contexts.observations import Observations
-from tddi.contexts.splitting import LEAST_STEPS, MOST_EXCESS
+from tddi.contexts.splitting import LEAST_STEPS
 from tddi.data.sequences import Sequences
 from tddi.nets.mixture import frames_of
 from tddi.nets.shared import Shared
