@@ -1,6 +1,6 @@
 """Time learning, routing and streams, and check updates and switches. Each ratio is taken within this run.
 
-python experiments/benchmark.py recipes_40k.json.gz [--shift frequency-matched] [--seed 0]
+python experiments/many_contexts.py recipes_40k.json.gz [--shift frequency-matched] [--seed 0]
 """
 
 import copy
@@ -52,7 +52,7 @@ def plain_loop(model: TDDI, sequences: Sequences) -> np.ndarray:
     shared, columns = model._snapshot.shared, []
     windows = np.array_split(sequences.windows((*shared.center.reach, 0)), 1 + sequences.size // 4096)
     for name, context in model._snapshot.contexts.items():
-        states = torch.nn.functional.pad(context.states(sequences), (0, 0, 0, 1))
+        states = torch.nn.functional.pad(context.states(shared, sequences), (0, 0, 0, 1))
         top_down = np.concatenate([shared.top_down(states[torch.from_numpy(batch)]) for batch in windows])
         seen = context.tokens(sequences.values) < len(context.counts.vocabulary)
         columns.append(
