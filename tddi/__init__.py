@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tddi.commands.monitor import monitor
     from tddi.data.readers import read
     from tddi.data.tokenizer import Tokenizer
     from tddi.encoders import HuggingFaceEncoder
@@ -31,6 +32,7 @@ __all__ = [
     "Windowed",
     "experiment",
     "load",
+    "monitor",
     "read",
     "sweep",
 ]
@@ -41,6 +43,7 @@ _HOMES = {
     "DomainRouter": "router",
     "HuggingFaceEncoder": "encoders",
     "load": "router",
+    "monitor": "commands.monitor",
     "DomainClassifier": "sklearn",
     "RoutedAdapters": "experts.adapters",
     "RoutedModel": "experts.model",

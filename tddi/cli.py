@@ -13,6 +13,7 @@ from jsonargparse import ArgumentParser
 
 from tddi.commands.inspect import inspect
 from tddi.commands.learn import learn
+from tddi.commands.monitor import run_monitor
 from tddi.commands.route import route
 from tddi.studies.settings import ExperimentSettings, SweepSettings
 
@@ -68,13 +69,14 @@ def run_sweep(
 _COMMANDS: dict[str, Callable[..., None]] = {
     "learn": learn,
     "route": route,
+    "monitor": run_monitor,
     "inspect": inspect,
     "experiment": run_experiment,
     "sweep": run_sweep,
 }
 # Fields that a command has no use for.
 _SKIPPED = {"route": {"target", "time_format"}}
-_FLAGS = ("--json", "--keep_open", "--mixed_ids")
+_FLAGS = ("--fresh_reference", "--json", "--keep_open", "--mixed_ids")
 
 
 class _Options(ArgumentParser):

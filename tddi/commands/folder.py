@@ -93,3 +93,11 @@ def naming_places(source: str, rows: Rows) -> Iterator[None]:
     except (TypeError, ValueError) as error:
         cause = _POSITION.sub(lambda match: f"the {match[1]} at {rows.place(int(match[2]))}", str(error))
         raise ValueError(f"{source}: " + _TASK_ARGUMENT.sub(r"--task \1", cause)) from error
+
+
+def fixed_targets(description: dict[str, Any]) -> tuple[str | None, bool | None]:
+    """A model's task, and whether it has a target per step, as far as they are settled."""
+    if not description["targets"]:
+        return description["settings"]["task"], None
+    task, unit = description["targets"].split(" per ")
+    return task, unit == "step"

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tddi.commands.folder import open_model, usual_columns
+from tddi.studies.summary import as_text, printable
 
 _SIZES = ("steps", "parameters", "bytes")
 
@@ -19,15 +20,13 @@ def inspect(model: str, json: bool = False, encoder: str | None = None) -> None:
         json: Write one JSON object instead of tables.
         encoder: The name of the Hugging Face encoder that the model was made with.
     """
-    from tddi.studies.summary import as_text
-
     description = open_model(Path(model), encoder, device="cpu").describe()
     description["columns"] = {name: value for name, value in asdict(usual_columns(Path(model))).items() if value}
     if json:
         print(dumps(description, indent=2))
         return
     contexts = description.pop("contexts")
-    sizes = [[_shown(context["name"]), *(f"{context[size]:,}" for size in _SIZES)] for context in contexts]
+    sizes = [[printable(context["name"]), *(f"{context[size]:,}" for size in _SIZES)] for context in contexts]
     print(as_text([["context", *_SIZES], *sizes]), as_text(list(_facts(description))), sep="\n\n")
 
 
@@ -36,10 +35,4 @@ def _facts(description: dict[str, Any], prefix: str = "") -> Iterator[list[str]]
         if isinstance(value, dict):
             yield from _facts(value, "" if name == "settings" else f"{prefix}{name}.")
         elif value not in (None, []):
-            yield [prefix + name, _shown(value)]
-
-
-def _shown(value: Any) -> str:
-    """A terminal would obey control characters, so they are spelled out."""
-    text = str(value)
-    return text if text.isprintable() else repr(text)
+            yield [prefix + name, printable(value)]

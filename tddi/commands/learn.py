@@ -9,7 +9,15 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from tddi.commands.folder import holds_model, naming_places, open_model, remember, sole_writer, usual_columns
+from tddi.commands.folder import (
+    fixed_targets,
+    holds_model,
+    naming_places,
+    open_model,
+    remember,
+    sole_writer,
+    usual_columns,
+)
 from tddi.data.layout import Columns, Rows
 from tddi.settings import Task, Training
 
@@ -41,7 +49,7 @@ class NewModel:
         return (TDDI if has_targets else DomainRouter)(**{name: it for name, it in given.items() if it is not None})
 
     def check(self, description: dict[str, Any], folder: Path) -> None:
-        fixed = _flat(description["settings"] | {"task": _fixed_targets(description)[0]})
+        fixed = _flat(description["settings"] | {"task": fixed_targets(description)[0]})
         for name, value in _flat(asdict(self)).items():
             if value is not None and value != fixed.get(name):
                 raise ValueError(f"{folder} has {name} {fixed.get(name)}, which --{name} {value} cannot change")
@@ -81,7 +89,7 @@ def learn(
         if learner is not None:
             description = learner.describe()
             new.check(description, folder)
-            task, per_step = _fixed_targets(description)
+            task, per_step = fixed_targets(description)
         rows = read_rows(data, columns, usual=usual_columns(folder), file_format=format, task=task, per_step=per_step)
         groups = _by_domain(rows, domain_name, observes=window is not None or keep_open)
         if learner is None:
@@ -148,11 +156,3 @@ def _examples(learner: Any, rows: Rows) -> list[Any]:
 
 def _flat(settings: dict[str, Any]) -> dict[str, Any]:
     return settings | {"training": None} | {f"training.{name}": it for name, it in (settings["training"] or {}).items()}
-
-
-def _fixed_targets(description: dict[str, Any]) -> tuple[str | None, bool | None]:
-    """A model's task, and whether it has a target per step, as far as they are settled."""
-    if not description["targets"]:
-        return description["settings"]["task"], None
-    task, unit = description["targets"].split(" per ")
-    return task, unit == "step"

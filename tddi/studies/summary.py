@@ -63,3 +63,9 @@ def as_text(table: Sequence[Sequence[str]]) -> str:
     first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
     lines = ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip() for name, *cells in table]
     return "\n".join(lines)
+
+
+def printable(value: Any) -> str:
+    """A terminal would obey control characters, so they are spelled out."""
+    text = str(value)
+    return text if text.isprintable() else repr(text)

@@ -1,0 +1,1 @@
+"""Two-sample tests that allow for neighbours being alike."""

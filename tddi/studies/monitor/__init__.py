@@ -1,0 +1,1 @@
+"""Watch a stream for drift, window by window."""

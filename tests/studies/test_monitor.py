@@ -1,0 +1,168 @@
+import csv
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tddi
+from tddi import TDDI, DomainRouter, Training
+from tddi.cli import main
+
+TINY = Training(pretrain_steps=40, learn_steps=20, center_units=16, action_units=32)
+HOSTILE = "=1+1 <b>$x^$\x1b[2J\N{CJK UNIFIED IDEOGRAPH-732B}"
+
+
+def column(results, name):
+    return [row[name] for row in results["rows"]]
+
+
+def joined(*parts):
+    return {"inputs": [row for part in parts for row in part[0]], "targets": [row for part in parts for row in part[1]]}
+
+
+def levels(count, seed, high=0.5):
+    """Short signals that sit near -1 or near 1, and which of the two."""
+    rng = np.random.default_rng(seed)
+    labels = (rng.random(count) < high).astype(int)
+    return (2 * labels[:, None, None] - 1 + 0.3 * rng.normal(size=(count, 4, 2))).astype(np.float32), labels
+
+
+def words(count, letters, seed):
+    rng = np.random.default_rng(seed)
+    return [" ".join(first + second for first, second in rng.choice(list(letters), (6, 2))) for _ in range(count)]
+
+
+@pytest.fixture(scope="module")
+def classifier():
+    return TDDI(width=8, training=TINY).learn(*levels(400, 0), domain="all")
+
+
+@pytest.fixture(scope="module")
+def router():
+    router = DomainRouter(width=8, training=TINY).learn(words(200, "abcd", 0), domain="plain")
+    return router.learn(words(200, "wxyz", 0), domain=HOSTILE)
+
+
+def test_a_switch_of_word_order_alone_is_named_in_its_first_window(model, language):
+    stream = joined(*(language.sample(50, domain, seed) for seed, domain in enumerate("aabaza", 1)))
+    # The reference is the training data.
+    results = tddi.monitor(model, stream, reference=joined(language.sample(200, "a")), window=50)
+    assert column(results, "verdict") == ["stable", "stable", "recurring context", "stable", "new domain", "stable"]
+    assert column(results, "context") == [None, None, "b", None, None, None]
+    routing, row = model.route(stream["inputs"][200:250]), results["rows"][4]
+    assert (row["start"], row["end"], row["drift"]) == (201, 250, True)
+    assert row["unknown"] == routing.unknown.mean()
+    assert row["share:c"] == routing.domains.count("c") / 50
+    assert row["discrepancy"] == pytest.approx(routing.discrepancy.min(1).mean() / 12, rel=1e-4)
+    assert row["accuracy"] == pytest.approx(
+        np.mean(model.predict(stream["inputs"][200:250]) == np.array(stream["targets"][200:250]))
+    )
+
+
+def test_each_kind_of_drift_gets_its_verdict(classifier):
+    inputs, labels = levels(100, 5)
+    quiet = inputs.mean(1, keepdims=True) + 0.5 * (inputs - inputs.mean(1, keepdims=True)), labels
+    stream = joined(levels(100, 2), levels(100, 3, high=0.97), (inputs, 1 - labels), (inputs, 0 * labels), quiet)
+    results = tddi.monitor(classifier, stream, reference=joined(levels(600, 1)))
+    assert column(results, "verdict") == ["stable", "label shift", "concept drift", "concept drift", "input drift"]
+    assert results["rows"][4]["most_moved"].startswith(("spread", "change"))
+    zeros = np.mean(labels == 0)
+    assert [results["rows"][3][name] for name in ("accuracy", "f1")] == pytest.approx([zeros, zeros / (1 + zeros)])
+
+
+def test_a_memorised_reference_raises_no_alarm_unless_it_is_called_fresh(classifier):
+    inputs, labels = levels(600, 2)
+    stream = joined((inputs, labels ^ (np.random.default_rng(0).random(600) < 0.2)))
+    options = {"reference": joined(levels(400, 0)), "window": 200}
+    allowed = tddi.monitor(classifier, stream, **options)
+    assert not allowed["drift"]
+    assert "--fresh_reference" in allowed["notes"][0]
+    assert set(column(tddi.monitor(classifier, stream, **options, fresh_reference=True), "verdict")) == {
+        "concept drift"
+    }
+    assert tddi.monitor(classifier, inputs[:200], targets=1 - labels[:200], **options)["drift"]
+
+
+def test_a_golden_set_with_times_scores_its_windows_by_real_targets():
+    inputs, seconds = levels(900, 1)[0], np.arange(900.0)
+    amounts = inputs.mean((1, 2)).astype(float)
+    model = TDDI(width=8, training=TINY).learn(inputs[:300], amounts[:300], domain="all")
+    amounts[800:] += 3
+    golden = {"inputs": inputs[::4], "targets": amounts[::4], "times": seconds[::4]}
+    results = tddi.monitor(model, inputs[::-1], times=seconds[::-1], golden=golden, window=timedelta(seconds=100))
+    assert column(results, "verdict") == ["reference"] * 3 + ["stable"] * 5 + ["concept drift"]
+    assert (results["rows"][8]["start"], results["rows"][8]["end"]) == (800, 900)
+    assert results["rows"][8]["mae"] == pytest.approx(np.abs(model.predict(inputs[800::4]) - amounts[800::4]).mean())
+
+
+def test_a_golden_set_without_times_is_weighted_by_the_contexts(model, language):
+    right, (inputs, targets) = language.sample(40, "a", 1), language.sample(40, "b", 1)
+    stream = joined(language.sample(20, "a", 2), language.sample(20, "b", 2))["inputs"]
+    results = tddi.monitor(model, stream, golden=joined(right, (inputs, targets + 100)), window=20)
+    accuracy = np.mean(model.predict(right[0]) == right[1])
+    assert column(results, "golden_accuracy") == pytest.approx([accuracy, 0])
+    assert results["golden"]["accuracy"] == pytest.approx(accuracy / 2)
+    assert column(results, "verdict") == ["no reference"] * 2
+
+
+def test_a_stream_that_is_new_from_its_start_is_not_its_own_excuse(router):
+    assert set(column(tddi.monitor(router, words(120, "klmn", 1), window=30), "verdict")) == {"new domain"}
+
+
+def test_tiny_windows_are_described_but_not_judged(router):
+    days = [datetime(2024, 1, day, 12, tzinfo=UTC) for day in [1] * 3 + [2] * 20 + [5]]
+    stream = words(3, "klmn", 1) + words(20, "abcd", 1) + [""]
+    results = tddi.monitor(router, stream, times=days, reference=words(60, "abcd", 2))
+    assert column(results, "verdict") == ["too small", "stable", "too small"]
+    assert column(results, "start") == [f"2024-01-0{day}T00:00:00Z" for day in (1, 2, 5)]
+    assert (results["drift"], results["rows"][0]["unknown"], results["rows"][0]["p_value"]) == (False, 1, None)
+
+
+def test_each_sequence_is_routed_once(classifier, monkeypatch):
+    snapshot, routed = type(classifier._snapshot), []
+    route = snapshot.route
+    monkeypatch.setattr(
+        snapshot, "route", lambda self, rows, *rest: routed.append(len(rows)) or route(self, rows, *rest)
+    )
+    tddi.monitor(classifier, joined(levels(90, 1)), window=30)
+    assert routed == [90]
+
+
+def test_the_command_exits_with_3_and_names_stay_text(router, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    router.save("model")
+    texts = [text for seed, letters in enumerate(("abcd", "wxyz", "abcd"), 1) for text in words(30, letters, seed)]
+    Path("new.csv").write_text("when,text\n" + "".join(f"2024-03-0{1 + n // 30},{it}\n" for n, it in enumerate(texts)))
+    Path("old.txt").write_text("\n".join(words(60, "abcd", 9)))
+    command = ["monitor", "model", "new.csv", "--reference", "old.txt", "--time", "when", "--out", "out"]
+    with pytest.raises(SystemExit) as status:
+        main(command)
+    assert status.value.code == 3
+    rows = list(csv.DictReader(Path("out/results.csv").read_text().splitlines()))
+    assert [row["drift"] for row in rows] == ["false", "true", "false"]
+    assert rows[1]["context"].startswith("'")
+    shown, page = capsys.readouterr().out, Path("out/report.html").read_text()
+    assert "recurring context '=1+1 <b>" in shown
+    assert "&lt;b&gt;$x^$" in page[page.index("<svg") : page.index("</svg>")]
+    assert "<b>" not in page
+    assert "\x1b" not in shown + page + Path("out/results.csv").read_text()
+    assert not tddi.monitor("model", "new.csv", reference="old.txt", time="when", last=1)["drift"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"window": "1h"}, "needs times"),
+        ({"window": 3}, "window must be a whole number of at least 10"),
+        ({"false_alarm_rate": 5}, "false_alarm_rate must be"),
+        ({"reference": levels(5, 0)[0]}, "reference: a reference needs at least 30"),
+        ({"reference": {"x": []}}, "reference must have 'inputs'"),
+        ({"reference": ["a word"] * 40}, "reference: the model was trained on vectors"),
+        ({"golden": levels(5, 0)[0]}, "golden: a golden set needs targets"),
+        ({"targets": [0, 1]}, "data: inputs has 40 sequences, but targets has 2"),
+    ],
+)
+def test_mistakes_name_their_cause(classifier, options, message):
+    with pytest.raises(ValueError, match=message):
+        tddi.monitor(classifier, levels(40, 1)[0], **options)
