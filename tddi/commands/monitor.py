@@ -46,8 +46,8 @@ def run_monitor(
     from tddi.studies.monitor.summary import monitor_text
 
     folder = Path(out or f"runs/monitor-{datetime.now():%Y%m%d-%H%M%S}")
-    options = asdict(columns) | asdict(settings) | {"format": format, "encoder": encoder, "device": device}
-    results = monitor(model, data, reference=reference, golden=golden, out=folder, **options)
+    options: dict[str, Any] = asdict(columns) | asdict(settings) | {"reference": reference, "golden": golden}
+    results = monitor(model, data, out=folder, format=format, encoder=encoder, device=device, **options)
     print(monitor_text(results), f"Report: {folder / 'report.html'}", sep="\n\n")
     if results["drift"]:
         sys.exit(DRIFT_STATUS)
@@ -125,7 +125,8 @@ def _read(source: Any, role: str, columns: Columns, usual: Columns, file_format:
     except ValueError as error:
         for option in _OPTIONAL[role]:
             if f": no column {getattr(columns, option)!r}; " in str(error) and getattr(columns, option):
-                return _read(source, role, replace(columns, **{option: ""}), usual, file_format, model)
+                none: dict[str, Any] = {option: ""}
+                return _read(source, role, replace(columns, **none), usual, file_format, model)
         raise
 
 

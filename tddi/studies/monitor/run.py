@@ -76,9 +76,9 @@ class Watch:
                 self._note_a_poor_start(usual, opening)
 
     def _labelled_rows(self, window: Window) -> slice:
-        if self._labelled is None or self._labelled is self.stream:
+        if self._labelled is None or self._labelled is self.stream or self._labelled.moments is None:
             return window.rows
-        return slice(*np.searchsorted(self._labelled.moments, [window.start, window.end]).tolist())  # type: ignore
+        return slice(*self._labelled.moments.searchsorted(np.array([window.start, window.end])).tolist())
 
     def _baseline(
         self, sample: Sample, spans: list[slice], given: Sample | None, what: str
