@@ -26,8 +26,7 @@ def verdict(outcomes: Outcomes, rate: float, with_labels_matched: Callable[[], O
         return name in outcomes and outcomes[name].p_value < rate
 
     if moved("labels"):
-        matched = with_labels_matched()
-        explained = matched.keys() - alarms(outcomes | matched, rate)
+        explained = {name for name, outcome in with_labels_matched().items() if outcome.p_value >= rate}
         if raised - {"labels"} <= explained:
             return LABELS
     # Some of a known context's sequences are always unknown, and some of a new domain's pass for known.
