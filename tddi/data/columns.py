@@ -9,7 +9,6 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from datasets import Dataset
     from pyarrow import DataType
 
 RECIPE_COLUMNS = ("instructions", "directions")
@@ -61,17 +60,12 @@ def list_in(cell: str) -> list[Any] | None:
     return None
 
 
-def documents_in(dataset: Dataset, column: str | None) -> list[str]:
-    """The non-empty texts of `column`, or of the column most likely to hold them."""
-    types = {field.name: field.type for field in dataset.data.schema}
+def document_column(types: dict[str, DataType], column: str | None) -> str:
+    """The name of `column`, or of the column most likely to hold the texts."""
     name = _default_column(types) if column is None else named_column(list(types), column)
-    cells = dataset[name][:]
-    if not _is_text(types[name]) and any(cells):
+    if not _is_text(types[name]) and str(getattr(types[name], "value_type", types[name])) != "null":
         raise ValueError(f"column {name!r} holds {types[name]}, not text; {_hint(list(types))}")
-    documents = [document for cell in cells if cell and (document := _document(cell))]
-    if not documents:
-        raise ValueError(f"column {name!r} is empty in every row")
-    return documents
+    return name
 
 
 def _default_column(types: dict[str, DataType]) -> str:
@@ -94,9 +88,10 @@ def _is_text(column_type: DataType) -> bool:
     return str(getattr(column_type, "value_type", column_type)) in ("string", "large_string", "string_view")
 
 
-def _document(cell: str | list[str | None]) -> str:
-    if isinstance(cell, str):
-        steps = list_in(cell)
+def document_in(cell: Any) -> str:
+    """A text, or a list of steps joined by newlines."""
+    if not isinstance(cell, list):
+        steps = list_in(cell := str(cell))
         cell = steps if steps is not None and all(isinstance(step, str) for step in steps) else [cell]
-    text = "\n".join(step.strip() for step in cell if step and step.strip())
+    text = "\n".join(filter(None, (str(step).strip() for step in cell if step is not None)))
     return text.replace("\r\n", "\n").replace("\N{NO-BREAK SPACE}", " ")

@@ -1,11 +1,12 @@
 """A corpus of recipes as sentences of hashed words."""
 
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
 
-from tddi.data.arrays import distinct
+from tddi.data.given import flatten
 from tddi.data.readers import read_documents
 from tddi.data.sequences import Sequences
 from tddi.data.synthetic import synthetic_recipes
@@ -16,12 +17,17 @@ _DOCUMENTS_AT_ONCE = 4096
 
 @dataclass(frozen=True, eq=False)
 class Corpus:
-    """`sentences`, and for each the number of the recipe that it is from."""
+    """`sentences`, in 16 bits an id, and for each the number of the recipe that it is from."""
 
     name: str
     synthetic: bool
     sentences: Sequences
     recipes: np.ndarray
+
+    def select(self, rows: np.ndarray) -> Sequences:
+        """Some sentences, as the model takes them."""
+        chosen = self.sentences.select(rows)
+        return chosen.holding(chosen.values.astype(np.int64))
 
     @property
     def recipe_count(self) -> int:
@@ -32,18 +38,14 @@ def load_corpus(source: str | Path | None, column: str | None = None) -> Corpus:
     """Read and tokenise a source as the paper does; without one, the built-in synthetic recipes."""
     if source is None and column is not None:
         raise ValueError("--column needs --data: the built-in corpus has no columns")
-    documents = synthetic_recipes() if source is None else read_documents(source, column)
-    parts, recipes = [], []
-    for first in range(0, len(documents), _DOCUMENTS_AT_ONCE):
-        words: list[str] = []
-        lengths = []
-        for number, document in enumerate(documents[first : first + _DOCUMENTS_AT_ONCE], first):
-            for sentence in RECIPE_TOKENIZER.sentences(document):
-                words += sentence
-                lengths.append(len(sentence))
-                recipes.append(number)
-        parts.append(Sequences(RECIPE_TOKENIZER.keys(words), np.array(lengths, np.int64)))
-    if not recipes:
+    documents = iter(synthetic_recipes()) if source is None else read_documents(source, column)
+    parts, sentence_counts = [], []
+    while some := list(islice(documents, _DOCUMENTS_AT_ONCE)):
+        recipes = [sentences for document in some if (sentences := RECIPE_TOKENIZER.sentences(document))]
+        words, lengths = flatten(list(chain.from_iterable(recipes)))
+        parts.append(Sequences(RECIPE_TOKENIZER.keys(words).astype(np.int16), lengths))
+        sentence_counts += map(len, recipes)
+    if not sentence_counts:
         raise ValueError(f"{source}: holds no words")
     name = "built-in synthetic recipes" if source is None else Path(source).name
-    return Corpus(name, source is None, Sequences.join(parts), distinct(np.array(recipes))[1])
+    return Corpus(name, source is None, Sequences.join(parts), np.arange(len(sentence_counts)).repeat(sentence_counts))

@@ -41,9 +41,12 @@ _SUFFIXES = (*_TEXT_PARSERS, ".parquet", ".zip")
 
 def read_table(path: Path) -> pa.Table:
     """The rows of a file, or of the JSON files in a folder or a zip; never an empty table."""
+    return as_table(only(read_batches(path, WHOLE)))
+
+
+def as_table(batch: Batch) -> pa.Table:
     import pyarrow as pa
 
-    batch = only(read_batches(path, WHOLE))
     return pa.table({name: _to_array(name, cells, batch.delimiter) for name, cells in batch.columns.items()})
 
 

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 from uuid import uuid4
 
 from tddi.data.batches import Batch
-from tddi.data.columns import documents_in
+from tddi.data.columns import document_column, document_in
 from tddi.data.download import RECIPE_BOX, cached_recipe_box
 from tddi.data.errors import blaming
-from tddi.data.formats import WHOLE, read_batches, read_table
+from tddi.data.formats import WHOLE, as_table, only, read_batches, read_table
 from tddi.data.hub import is_hub_name, read_from_hub
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 STANDARD_INPUT = "-"
 _HUB_BATCH_ROWS = 1024
+_DOCUMENT_BYTES = 2**23
 
 
 def read(source: str | Path, *, split: str | None = None) -> Dataset:
@@ -46,7 +48,7 @@ def read(source: str | Path, *, split: str | None = None) -> Dataset:
         return Dataset(table, fingerprint=uuid4().hex)
 
 
-def read_documents(source: str | Path, column: str | None = None) -> list[str]:
+def read_documents(source: str | Path, column: str | None = None) -> Iterator[str]:
     """Read one text per recipe or document, in file order, with steps joined by newlines.
 
     Empty documents are dropped.
@@ -56,9 +58,16 @@ def read_documents(source: str | Path, column: str | None = None) -> list[str]:
         column: The column with the text. By default the first of `instructions`, `directions` and
             `text` that exists, in any letter case, or else the only text column.
     """
-    dataset = read(source)
     with blaming(source):
-        return documents_in(dataset, column)
+        batches = (batch for batch in source_batches(source, _DOCUMENT_BYTES, None, ()) if batch.places)
+        first, found = only(islice(batches, 1)), False
+        name = document_column({field.name: field.type for field in as_table(first).schema}, column)
+        for batch in chain([first], batches):
+            for document in filter(None, map(document_in, filter(None, batch.cells(name)))):
+                found = True
+                yield document
+        if not found:
+            raise ValueError(f"column {name!r} is empty in every row")
 
 
 def source_batches(

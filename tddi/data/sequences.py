@@ -138,4 +138,4 @@ class Examples:
         return Examples(inputs, self.labels[steps.values])
 
     def select(self, rows: np.ndarray | slice) -> Examples:
-        return self.at(self.steps.select(rows))
+        return self.at(Sequences(self.inputs.steps_of(rows), self.inputs.lengths[rows]))

@@ -10,6 +10,8 @@ from tddi.data.shifts import permutation
 from tddi.data.tokenizer import RECIPE_BUCKETS
 from tddi.studies.settings import ExperimentSettings
 
+_MOST_SHARED_TOKENS = 10_000_000
+
 
 @dataclass(frozen=True, eq=False)
 class Benchmark:
@@ -61,5 +63,11 @@ def _split(corpus: Corpus, settings: ExperimentSettings, rng: np.random.Generato
             f"{corpus.name}: {corpus.recipe_count} recipes are too few to split among pretraining, "
             f"{settings.domains} domains and a test; a row or a line of the data is one recipe"
         )
-    parts = np.searchsorted(edges, rng.permutation(corpus.recipe_count), "right")[corpus.recipes]
-    return [corpus.sentences.select(np.flatnonzero(parts == part)) for part in range(1, len(edges))]
+    ranks = rng.permutation(corpus.recipe_count)[corpus.recipes]
+    # The first and last parts give up random recipes that they have no use for.
+    most = np.ceil(_MOST_SHARED_TOKENS * corpus.recipe_count / corpus.sentences.size)
+    starts, ends = edges[:-1], edges[1:].copy()
+    ends[[0, -1]] = np.minimum(ends, starts + most)[[0, -1]]
+    return [
+        corpus.select(np.flatnonzero((start <= ranks) & (ranks < end))) for start, end in zip(starts, ends, strict=True)
+    ]

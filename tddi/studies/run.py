@@ -73,12 +73,12 @@ def run(model: TDDI, corpus: Corpus, benchmark: Benchmark, settings: ExperimentS
     membership = curriculum.membership()
     owners = membership.argmax(1)
     with clock("baselines"):
-        contexts = [curriculum.examples.select(rows) for rows in curriculum.rows_by_context().values()]
-        baselines = evaluation.counting_routers(benchmark, contexts)
+        contexts = curriculum.rows_by_context().values()
+        baselines = evaluation.counting_routers(benchmark, map(curriculum.examples.select, contexts))
     if settings.target_free:
         with clock("target_free"):
             baselines["target_free"] = evaluation.TargetFree(new_router(settings, device=model.device))
-            for examples in contexts:
+            for examples in map(curriculum.examples.select, contexts):
                 baselines["target_free"].learn(examples)
     with clock("evaluate"):
         routing = evaluation.routing_errors(model, baselines, benchmark, owners)

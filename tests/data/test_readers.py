@@ -30,6 +30,10 @@ ROWS = [{"text": text} for text in DOCUMENTS]
 LINES = "".join(json.dumps(row) + "\n" for row in ROWS)
 
 
+def documents(*arguments, **options):
+    return list(read_documents(*arguments, **options))
+
+
 def zipped(members):
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
@@ -101,14 +105,14 @@ FILES = [
 
 @pytest.mark.parametrize(("name", "content"), FILES, ids=short_id)
 def test_each_format_gives_the_documents_plain_or_gzipped(name, content, capfd):
-    assert read_documents(save(name, content)) == DOCUMENTS
-    assert read_documents(Path(save(f"{name}.gz", gzip.compress(encoded(content))))) == DOCUMENTS
+    assert documents(save(name, content)) == DOCUMENTS
+    assert documents(Path(save(f"{name}.gz", gzip.compress(encoded(content))))) == DOCUMENTS
     assert sorted(path.name for path in Path().iterdir()) == [name, f"{name}.gz"]
     assert capfd.readouterr() == ("", "")
 
 
 def test_plain_text_has_a_document_a_line():
-    assert read_documents(save("a.txt", '\ufeffNA\r\n\r\n"Mix," 007\n[1]')) == ["NA", '"Mix," 007', "[1]"]
+    assert documents(save("a.txt", '\ufeffNA\r\n\r\n"Mix," 007\n[1]')) == ["NA", '"Mix," 007', "[1]"]
 
 
 def test_a_folder_is_read_recursively_in_name_order():
@@ -116,9 +120,9 @@ def test_a_folder_is_read_recursively_in_name_order():
     save("index/a/1.json", json.dumps({"directions": STEPS[0], "serves": 4}))
     save("index/README.md", "Not a recipe.")
     save("index/.checkpoints/1.json", "{")
-    assert read_documents("index") == DOCUMENTS
+    assert documents("index") == DOCUMENTS
     assert read("index")["serves"][:] == ["4", "2 to 4"]
-    assert read_documents("index/a/1.json") == DOCUMENTS[:1]
+    assert documents("index/a/1.json") == DOCUMENTS[:1]
 
 
 def test_an_error_in_a_folder_names_the_file():
@@ -138,8 +142,8 @@ def test_recipe_box_rows_keep_their_ids_and_nulls():
 
 
 def test_a_changed_file_is_read_afresh():
-    assert read_documents(save("a.txt", "one")) == ["one"]
-    assert read_documents(save("a.txt", "two")) == ["two"]
+    assert documents(save("a.txt", "one")) == ["one"]
+    assert documents(save("a.txt", "two")) == ["two"]
     assert read("a.txt").cache_files == []
 
 
@@ -162,7 +166,7 @@ def test_tables_as_people_save_them(content):
 
 @pytest.mark.parametrize("header", ["text", "Instructions", "My recipes\n\ntext"])
 def test_one_column_keeps_its_unquoted_commas(header):
-    assert read_documents(save("a.csv", f"{header}\nMix, stir.\nBake, cool.\n")) == [
+    assert documents(save("a.csv", f"{header}\nMix, stir.\nBake, cool.\n")) == [
         "Mix, stir.",
         "Bake, cool.",
     ]
@@ -186,18 +190,18 @@ def test_a_column_is_converted_only_when_nothing_is_lost(cells, values):
 
 def test_long_cells_leave_the_csv_limit_alone():
     limit = csv.field_size_limit()
-    assert read_documents(save("a.csv", "text\n" + "a" * (limit + 1))) == ["a" * (limit + 1)]
+    assert documents(save("a.csv", "text\n" + "a" * (limit + 1))) == ["a" * (limit + 1)]
     assert csv.field_size_limit() == limit
 
 
 def test_choosing_the_column():
     save("a.csv", "Title,TEXT,Instructions,n\nt,x,i,1\n")
-    assert read_documents("a.csv") == ["i"]
-    assert read_documents("a.csv", " title") == ["t"]
+    assert documents("a.csv") == ["i"]
+    assert documents("a.csv", " title") == ["t"]
     with pytest.raises(ValueError, match=r"a\.csv: no column 'body'.*'Title', 'TEXT'.*--column"):
-        read_documents("a.csv", "body")
+        documents("a.csv", "body")
     with pytest.raises(ValueError, match="'n' holds int64, not text"):
-        read_documents("a.csv", "n")
+        documents("a.csv", "n")
 
 
 @pytest.mark.parametrize(
@@ -235,7 +239,7 @@ def test_choosing_the_column():
 )
 def test_bad_files_give_one_line_with_the_file_and_the_cause(name, content, cause):
     with pytest.raises(ValueError, match=f"^{name}: .*{cause}") as caught:
-        read_documents(save(name, content))
+        documents(save(name, content))
     assert "\n" not in str(caught.value)
 
 
@@ -284,10 +288,10 @@ def server(monkeypatch):
 def test_recipe_box_is_downloaded_once_per_url(server, monkeypatch):
     other = zipped({"recipes_raw_nosource_ar.json": '{"a": {"instructions": "Stir."}}'})
     server.replies = [(200, BOX_ZIP, len(BOX_ZIP)), (200, other, len(other))]
-    assert read_documents("recipe-box") == read_documents("recipe-box") == DOCUMENTS
+    assert documents("recipe-box") == documents("recipe-box") == DOCUMENTS
     assert [path.read_bytes() for path in Path("cache").iterdir()] == [BOX_ZIP]
     monkeypatch.setenv("TDDI_RECIPE_BOX_URL", server.url + "?v2")
-    assert read_documents("recipe-box") == ["Stir."]
+    assert documents("recipe-box") == ["Stir."]
 
 
 @pytest.mark.parametrize("reply", [(404, b"", 0), (200, BOX_ZIP[:99], len(BOX_ZIP)), (200, b"<html>", 6)])
@@ -296,7 +300,7 @@ def test_a_broken_download_is_not_cached(server, reply):
     with pytest.raises((OSError, ValueError), match=f"^recipe-box: cannot download {server.url}"):
         read("recipe-box")
     assert list(Path("cache").iterdir()) == []
-    assert read_documents("recipe-box") == DOCUMENTS
+    assert documents("recipe-box") == DOCUMENTS
 
 
 def noise_settings():
@@ -317,13 +321,13 @@ def test_hub_data_sets_load_quietly_and_default_to_train(monkeypatch):
 
     monkeypatch.setattr(datasets, "load_dataset", load_dataset)
     before = noise_settings()
-    assert read_documents("owner/name") == read_documents("hf://datasets/owner/wiki.en") == ["train"]
+    assert documents("owner/name") == documents("hf://datasets/owner/wiki.en") == ["train"]
     assert read("owner/name", split="test")["text"][:] == ["test"]
     del splits["train"]
     with pytest.raises(ValueError, match="choose one of 'test', 'dev'"):
         read("owner/name")
     del splits["test"]
-    assert read_documents("owner/name") == ["dev"]
+    assert documents("owner/name") == ["dev"]
     assert noise_settings() == before
 
 
