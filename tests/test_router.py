@@ -1,5 +1,6 @@
 import copy
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -118,3 +119,23 @@ def test_real_targets_on_tokens(quick):
     inputs = np.random.default_rng(1).integers(20, size=(50, 5))
     assert np.abs(model.predict(inputs) - inputs.sum(1)).mean() < 3
     assert np.abs(model.predict(inputs + 20) - (1e4 - 10 * inputs.sum(1))).mean() < 30
+
+
+def test_threads_route_while_another_learns(router):
+    texts = sentences("soft", 200, seed=1)
+    expected = router.route(texts, exact=True).discrepancy
+    with ThreadPoolExecutor(4) as pool:
+        learning = pool.submit(router.learn, sentences("greek", 50), domain="greek")
+        found = list(pool.map(lambda _: router.route(texts, exact=True).discrepancy[:, :2], range(30)))
+    assert learning.result().contexts == ["soft", "hard", "greek"]
+    np.testing.assert_allclose(found, [expected] * 30, atol=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_pruned_context_is_never_clearly_better_than_the_winner(router, seed):
+    rng = np.random.default_rng(seed)
+    words = " ".join(sentences("soft", 9, seed) + sentences("hard", 9, seed)).split()
+    texts = [rng.choice(words, size=length).tolist() for length in rng.integers(1, 30, size=300)]
+    exact, pruned = router.route(texts, exact=True).discrepancy, router.route(texts).discrepancy
+    assert np.isinf(pruned).any()
+    assert np.max(exact[np.arange(300), pruned.argmin(1)] - exact.min(1)) < 1

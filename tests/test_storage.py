@@ -1,5 +1,7 @@
 import json
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -121,3 +123,9 @@ def test_a_model_saved_in_format_1_still_gives_its_answers():
     assert model.predict(expected["inputs"][:2]) == expected["predictions"]
     assert model.pending == 3
     assert model.flush().contexts == ["en", "fr"]
+
+
+def test_kills_and_full_disks_leave_the_old_or_the_new_model(tmp_path):
+    found = json.loads(subprocess.check_output([sys.executable, Path(__file__).with_name("crashes.py"), tmp_path, "5"]))
+    assert found["full disk"] == {"en en": 5}
+    assert {*found["save"], *found["learn"]} <= {"en en", "en fr"}
