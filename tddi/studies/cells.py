@@ -1,16 +1,18 @@
-"""The result files of a sweep's cells."""
+"""The result files of a study's cells."""
 
 import hashlib
 import inspect
 import json
-from dataclasses import asdict, replace
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
-from tddi.data.corpus import Corpus
+import numpy as np
+
 from tddi.files import write_atomically
-from tddi.studies.run import Results, own_parts, versions
-from tddi.studies.settings import ExperimentSettings
+from tddi.studies.run import Results, versions
 
 # These only hand out cells or show results, so changing them keeps finished cells.
 _PRESENTATION = {"__init__", "cli", "page", "report", "summary", "sweep", "sweep_report", "trends", "workers"}
@@ -23,27 +25,36 @@ def code_digest() -> str:
     return hashlib.sha256("".join(path.read_text("utf-8") for path in paths).encode()).hexdigest()
 
 
+@dataclass(frozen=True)
+class CellFile:
+    """Where a finished cell is kept; without a path, nowhere."""
+
+    path: Path | None
+
+    def read(self) -> Results | None:
+        return json.loads(self.path.read_bytes()) if self.path and self.path.exists() else None
+
+    def write(self, results: Results) -> None:
+        if self.path:
+            write_atomically(self.path, json.dumps(results).encode())
+
+
 class CellFiles:
-    """A file per finished cell, named by a hash of its settings, the data, the code and its libraries."""
+    """A file in `out` per finished cell, named by a hash of its settings, the data, the code and its libraries."""
 
-    def __init__(self, folder: Path, corpus: Corpus, device: str) -> None:
-        self.folder = folder
-        self.common = hashlib.sha256(json.dumps([code_digest(), versions(), corpus.name, device]).encode())
-        for array in (corpus.sentences.values, corpus.sentences.lengths, corpus.recipes):
+    def __init__(self, out: str | Path | None, name: str, data: Iterable[np.ndarray], device: str) -> None:
+        self.folder = None if out is None else Path(out, "cells")
+        self.common = hashlib.sha256(json.dumps([code_digest(), versions(), name, device]).encode())
+        for array in data:
             self.common.update(array.tobytes())
-        folder.mkdir(parents=True, exist_ok=True)
+        if self.folder:
+            self.folder.mkdir(parents=True, exist_ok=True)
 
-    def read(self, cell: ExperimentSettings) -> Results | None:
-        path = self._path(cell)
-        return json.loads(path.read_bytes()) if path.exists() else None
-
-    def write(self, cell: ExperimentSettings, results: Results) -> None:
-        write_atomically(self._path(cell), json.dumps(results).encode())
-
-    def _path(self, cell: ExperimentSettings) -> Path:
+    def of(self, title: str, settings: Any, own_code: Iterable[Any] = ()) -> CellFile:
+        """`own_code` is a user's classes and functions, whose files count too."""
         digest = self.common.copy()
-        digest.update(json.dumps(asdict(replace(cell, data=None))).encode())
-        for part in own_parts(cell).values():
+        digest.update(json.dumps(settings).encode())
+        for part in own_code:
             if source := getattr(inspect.getmodule(part), "__file__", None):
                 digest.update(Path(source).read_bytes())
-        return self.folder / f"{cell.preset}-{cell.shift}-w{cell.width}-s{cell.seed}-{digest.hexdigest()[:16]}.json"
+        return CellFile(self.folder and self.folder / f"{title}-{digest.hexdigest()[:16]}.json")

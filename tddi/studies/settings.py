@@ -197,20 +197,20 @@ class SweepSettings(_Study):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_count("seeds", self.seeds)
-        if "natural" in _listed("shifts", self.shifts):
+        if "natural" in listed("shifts", self.shifts):
             raise ValueError(
                 "a sweep runs on recipes only; run tddi experiment --shift natural for each width and seed"
             )
 
     def cells(self) -> list[ExperimentSettings]:
         fixed = {name: value for name, value in vars(self).items() if name not in SWEPT}
-        values = {setting: _listed(name, getattr(self, name)) for name, setting in SWEPT.items()}
+        values = {setting: listed(name, getattr(self, name)) for name, setting in SWEPT.items()}
         values["seed"], values["contexts"] = list(range(self.seeds)), [count or None for count in values["contexts"]]
         cells = (dict(zip(values, cell, strict=True)) for cell in product(*values.values()))
         return list(dict.fromkeys(ExperimentSettings(**fixed, **cell) for cell in cells))
 
 
-def _listed(name: str, given: Any) -> list[Any]:
+def listed(name: str, given: Any) -> list[Any]:
     if isinstance(given, str):
         given = [int(item) if item.isdecimal() else item for item in given.replace(",", " ").split()]
     items = list(given) if hasattr(given, "__iter__") else [given]

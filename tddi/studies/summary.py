@@ -1,5 +1,7 @@
 """An experiment's results as tables, for the terminal and for the report."""
 
+import csv
+import io
 from collections.abc import Sequence
 from typing import Any
 
@@ -57,6 +59,14 @@ def tables(results: dict[str, Any]) -> list[Table]:
 
 def percent(fraction: float | None) -> str:
     return "" if fraction is None else f"{fraction:.{3 if abs(fraction) < 0.01 else 2}%}"
+
+
+def as_csv(columns: Sequence[str], rows: Sequence[dict[str, Any]]) -> str:
+    table = io.StringIO()
+    writer = csv.DictWriter(table, columns)
+    writer.writeheader()
+    writer.writerows(rows)
+    return table.getvalue()
 
 
 def as_text(table: Sequence[Sequence[str]]) -> str:

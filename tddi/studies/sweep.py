@@ -1,25 +1,23 @@
 """An experiment for every combination of some settings."""
 
-import csv
-import io
 import json
 from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
-from tddi.data.corpus import load_corpus
+from tddi.data.corpus import Corpus, load_corpus
 from tddi.files import write_atomically
 from tddi.settings import check_count
 from tddi.studies import workers as pools
-from tddi.studies.cells import CellFiles, code_digest
+from tddi.studies.cells import CellFile, CellFiles, code_digest
 from tddi.studies.run import Results, own_parts, versions
 from tddi.studies.settings import SWEPT, ExperimentSettings, SweepSettings
+from tddi.studies.summary import as_csv
 from tddi.studies.sweep_report import sweep_report
 from tddi.studies.tasks import Pretrained, cell_task, pretrain_task, pretraining_of
 
@@ -54,19 +52,18 @@ def sweep(
     if workers is not None:
         check_count("workers", workers)
     corpus = load_corpus(checked.data, checked.column)
-    files = None if out is None else CellFiles(Path(out) / "cells", corpus, device)
-    finished = {cell: found for cell in cells if files and (found := files.read(cell))}
+    files = cell_files(cells, corpus, out, device)
+    finished = {cell: found for cell in cells if (found := files[cell].read())}
     causes = {}
     if missing := [cell for cell in cells if cell not in finished]:
         with pools.start(corpus, workers, scheduler) as pool:
             outcomes = _outcomes(missing, pool, device)
             for cell, outcome in tqdm(outcomes, "cells", len(cells), initial=len(finished), disable=not verbose):
                 if isinstance(outcome, BaseException):
-                    causes[cell] = " ".join(f"{type(outcome).__name__}: {outcome}".split())
+                    causes[cell] = pools.cause_of(outcome)
                     continue
                 finished[cell] = outcome
-                if files:
-                    files.write(cell, outcome)
+                files[cell].write(outcome)
     results = {
         "settings": asdict(checked),
         "versions": versions(),
@@ -87,21 +84,29 @@ def _outcomes(
     groups: dict[ExperimentSettings, list[ExperimentSettings]] = {}
     for cell in cells:
         groups.setdefault(pretraining_of(cell), []).append(cell)
-    queue: deque[tuple[ExperimentSettings, Pretrained | None]] = deque((key, None) for key in groups)
-    running: dict[Future[Any], tuple[ExperimentSettings, bool]] = {}
-    while queue or running:
-        while queue and len(running) < pool.capacity():
-            cell, pretrained = queue.popleft()
-            task, extra = (pretrain_task, ()) if pretrained is None else (cell_task, (pretrained,))
-            running[pool.submit(task, cell, device, code_digest(), *extra)] = cell, pretrained is None
-        for future in wait(running, return_when=FIRST_COMPLETED).done:
-            cell, is_pretraining = running.pop(future)
-            outcome = future.exception() or future.result()
-            if isinstance(outcome, Pretrained):
-                # First in line, so that a kill wastes few pretrainings.
-                queue.extendleft((member, outcome) for member in groups[cell])
-            else:
-                yield from ((member, outcome) for member in (groups[cell] if is_pretraining else [cell]))
+    queue: deque[pools.Job] = deque(
+        (members, pretrain_task, key, device, code_digest()) for key, members in groups.items()
+    )
+    for members, outcome in pool.outcomes(queue):
+        if isinstance(outcome, Pretrained):
+            # First in line, so that a kill wastes few pretrainings.
+            queue.extendleft(([cell], cell_task, cell, device, code_digest(), outcome) for cell in members)
+        else:
+            yield from ((cell, outcome) for cell in members)
+
+
+def cell_files(
+    cells: list[ExperimentSettings], corpus: Corpus, out: str | Path | None, device: str
+) -> dict[ExperimentSettings, CellFile]:
+    files = CellFiles(out, corpus.name, (corpus.sentences.values, corpus.sentences.lengths, corpus.recipes), device)
+    return {
+        cell: files.of(
+            f"{cell.preset}-{cell.shift}-w{cell.width}-s{cell.seed}",
+            asdict(replace(cell, data=None)),
+            own_parts(cell).values(),
+        )
+        for cell in cells
+    }
 
 
 def _swept(cell: ExperimentSettings) -> dict[str, Any]:
@@ -109,13 +114,9 @@ def _swept(cell: ExperimentSettings) -> dict[str, Any]:
 
 
 def _write(results: Results, folder: Path) -> None:
-    rows, table = results["rows"], io.StringIO()
-    writer = csv.DictWriter(
-        table, list(dict.fromkeys(key for row in [dict.fromkeys(SWEPT.values()), *rows] for key in row))
-    )
-    writer.writeheader()
-    writer.writerows(rows)
-    write_atomically(folder / "results.csv", table.getvalue().encode())
+    rows = results["rows"]
+    columns = list(dict.fromkeys(key for row in [dict.fromkeys(SWEPT.values()), *rows] for key in row))
+    write_atomically(folder / "results.csv", as_csv(columns, rows).encode())
     write_atomically(folder / "results.json", json.dumps(results).encode())
     write_atomically(folder / "report.html", sweep_report(results).encode())
     for stale in folder.glob("tensorboard/cell-*/events.out.tfevents.*"):

@@ -28,7 +28,7 @@ def pretraining_of(cell: ExperimentSettings) -> ExperimentSettings:
 
 
 def pretrain_task(corpus: Corpus, cell: ExperimentSettings, device: str, code: str) -> Pretrained:
-    _prepare(code)
+    prepare_worker(code)
     model, clock = new_model(cell, device=device), Clock()
     pretrain(model, make_benchmark(corpus, cell), clock)
     with TemporaryDirectory() as folder:
@@ -37,7 +37,7 @@ def pretrain_task(corpus: Corpus, cell: ExperimentSettings, device: str, code: s
 
 
 def cell_task(corpus: Corpus, cell: ExperimentSettings, device: str, code: str, pretrained: Pretrained) -> Results:
-    _prepare(code)
+    prepare_worker(code)
     with TemporaryDirectory() as folder:
         for name, content in pretrained.files.items():
             (Path(folder) / name).write_bytes(content)
@@ -45,7 +45,7 @@ def cell_task(corpus: Corpus, cell: ExperimentSettings, device: str, code: str, 
     return run(model, corpus, make_benchmark(corpus, cell), cell, Clock(pretrain=pretrained.seconds))
 
 
-def _prepare(code: str) -> None:
+def prepare_worker(code: str) -> None:
     if code != code_digest():
         raise RuntimeError("the worker has another version of tddi than the client")
     # Workers then never compete for cores, and their number does not change a result.

@@ -14,8 +14,8 @@ import tddi
 from tddi.cli import main
 from tddi.data.corpus import load_corpus
 from tddi.data.synthetic import synthetic_recipes
-from tddi.studies.cells import CellFiles
 from tddi.studies.settings import ExperimentSettings, SweepSettings
+from tddi.studies.sweep import cell_files
 from tddi.studies.trends import Rate, gain, verdict
 
 SHARED = {"domains": 2, "test_sentences": 40, "training": {"pretrain_steps": 15, "learn_steps": 8, "action_units": 32}}
@@ -73,12 +73,14 @@ def test_after_a_kill_the_same_command_finishes_the_same_table(unbroken, data, t
 
 
 def test_changed_settings_or_data_never_reuse_a_cell(unbroken, data, tmp_path):
-    folder, cell = unbroken[1] / "cells", ExperimentSettings(width=4, **SHARED)
-    files = CellFiles(folder, load_corpus(data), "auto")
-    assert files.read(cell) == unbroken[0]["cells"][0]
-    assert files.read(ExperimentSettings(width=4, shortest=7, **SHARED)) is None
+    def kept(source, **settings):
+        cell = ExperimentSettings(width=4, **SHARED, **settings)
+        return cell_files([cell], load_corpus(source), unbroken[1], "auto")[cell].read()
+
+    assert kept(data) == unbroken[0]["cells"][0]
+    assert kept(data, shortest=7) is None
     (tmp_path / data.name).write_text(data.read_text().replace("the", "a", 1))
-    assert CellFiles(folder, load_corpus(tmp_path / data.name), "auto").read(cell) is None
+    assert kept(tmp_path / data.name) is None
 
 
 def test_a_cell_that_raises_or_crashes_loses_no_other(data, tmp_path, monkeypatch):
