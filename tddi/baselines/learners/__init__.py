@@ -1,0 +1,1 @@
+"""Other continual learners, to measure TDDI against."""

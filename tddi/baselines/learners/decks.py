@@ -1,0 +1,108 @@
+"""Lessons as the backbone reads them, and batches of their windows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tddi.baselines.learners.method import Lesson, Setup
+from tddi.data.arrays import MIXER, distinct
+from tddi.data.sequences import OUTSIDE, Sequences
+from tddi.data.spelling import clues
+
+# A labelled sequence is shown as this many of its windows, spread along it at random.
+_GLIMPSES = 8
+
+
+def embedding_rows(setup: Setup) -> int:
+    return min(setup.ids + 1, setup.buckets) if setup.kind == "ids" else setup.buckets
+
+
+def encoded(inputs: Sequences, setup: Setup) -> Sequences:
+    """Standardised frames, or for each token some rows of the embedding; row 0 is for beyond a sequence's ends."""
+    if setup.scale is not None:
+        return inputs.holding(((inputs.values - setup.scale[0]) / setup.scale[1]).astype(np.float32))
+    hashes = inputs.values[:, None]
+    if setup.kind == "text":
+        keys, places = distinct(inputs.values)
+        hashes = (clues(inputs.spell(keys), keys) * MIXER >> 24)[places]
+    return inputs.holding((1 + hashes % (embedding_rows(setup) - 1)).astype(np.min_scalar_type(setup.buckets - 1)))
+
+
+def windows_at(inputs: Sequences, steps: np.ndarray, reach: Sequence[int]) -> np.ndarray:
+    """Encoded inputs around each step, `[steps, offsets, values]`."""
+    places = inputs.windows(reach, steps)
+    return inputs.values[places] * (places != OUTSIDE)[..., None]
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """An example is a label with one window or several. `runs` gives the task and length of each run of examples."""
+
+    windows: Tensor
+    labels: Tensor
+    runs: list[tuple[int, int]]
+
+    def __add__(self, other: Batch) -> Batch:
+        windows, labels = torch.cat([self.windows, other.windows]), torch.cat([self.labels, other.labels])
+        return Batch(windows, labels, self.runs + other.runs)
+
+
+@dataclass(eq=False)
+class Deck:
+    """One stage's encoded examples, dealt in a shuffled order that starts again when it runs out.
+
+    Labels beyond `outputs` are skipped; if there are no others, they stand for the last.
+    """
+
+    lesson: Lesson
+    task: int
+    outputs: int
+
+    def __post_init__(self) -> None:
+        usable = self.lesson.labels < self.outputs
+        self._examples = np.flatnonzero(usable | ~usable.any())
+        self._left = np.zeros(0, np.int64)
+
+    @classmethod
+    def of(cls, lesson: Lesson, task: int, setup: Setup) -> Deck:
+        return cls(replace(lesson, inputs=encoded(lesson.inputs, setup)), task, setup.outputs)
+
+    def select(self, rows: np.ndarray) -> Deck:
+        return replace(self, lesson=self.lesson.select(rows))
+
+    @property
+    def labels(self) -> np.ndarray:
+        """The distinct labels that it deals."""
+        return np.unique(self.lesson.labels[self._examples].clip(max=self.outputs - 1))
+
+    @property
+    def nbytes(self) -> int:
+        """As if each label took two bytes."""
+        return self.lesson.inputs.values.nbytes + 2 * len(self.lesson.labels)
+
+    def deal(self, count: int, reach: Sequence[int], rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """The windows and the labels of `count` examples."""
+        inputs, labels = self.lesson.inputs, self.lesson.labels
+        while len(self._left) < count:
+            self._left = np.concatenate([self._left, rng.permutation(self._examples)])
+        chosen, self._left = self._left[:count], self._left[count:]
+        steps = chosen
+        if self.lesson.per_sequence:
+            shares = (np.arange(_GLIMPSES) + rng.random((count, _GLIMPSES))) / _GLIMPSES
+            steps = (inputs.starts[chosen, None] + (shares * inputs.lengths[chosen, None]).astype(int)).ravel()
+        return windows_at(inputs, steps, reach), labels[chosen].clip(max=self.outputs - 1)
+
+
+def draw(decks: Sequence[Deck], windows: float, reach: Sequence[int], rng: np.random.Generator, device: str) -> Batch:
+    """About that many windows, evenly from the decks, since every stage counts alike in the results."""
+    examples = max(1, round(windows / (_GLIMPSES if decks[0].lesson.per_sequence else 1)))
+    counts = np.bincount(np.resize(rng.permutation(len(decks)), examples)).tolist()
+    dealing = [(deck, count) for deck, count in zip(decks, counts, strict=False) if count]
+    hands = zip(*(deck.deal(count, reach, rng) for deck, count in dealing), strict=True)
+    values, labels = (torch.as_tensor(np.concatenate(parts), device=device) for parts in hands)
+    return Batch(values, labels, [(deck.task, count) for deck, count in dealing])
