@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tddi.baselines.learners.method import Method
     from tddi.commands.monitor import monitor
     from tddi.data.readers import read
     from tddi.data.tokenizer import Tokenizer
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from tddi.routing.result import Routing
     from tddi.settings import Training
     from tddi.sklearn import DomainClassifier
+    from tddi.studies.compare.study import compare
     from tddi.studies.experiment import experiment
     from tddi.studies.sweep import sweep
 
@@ -24,12 +26,14 @@ __all__ = [
     "DomainClassifier",
     "DomainRouter",
     "HuggingFaceEncoder",
+    "Method",
     "RoutedAdapters",
     "RoutedModel",
     "Routing",
     "Tokenizer",
     "Training",
     "Windowed",
+    "compare",
     "experiment",
     "load",
     "monitor",
@@ -45,12 +49,14 @@ _HOMES = {
     "load": "router",
     "monitor": "commands.monitor",
     "DomainClassifier": "sklearn",
+    "Method": "baselines.learners.method",
     "RoutedAdapters": "experts.adapters",
     "RoutedModel": "experts.model",
     "Routing": "routing.result",
     "Tokenizer": "data.tokenizer",
     "Training": "settings",
     "Windowed": "nets.windows",
+    "compare": "studies.compare.study",
     "experiment": "studies.experiment",
     "read": "data.readers",
     "sweep": "studies.sweep",

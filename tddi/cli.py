@@ -15,6 +15,7 @@ from tddi.commands.inspect import inspect
 from tddi.commands.learn import learn
 from tddi.commands.monitor import run_monitor
 from tddi.commands.route import route
+from tddi.studies.compare.settings import EXPERIMENT_ONLY, CompareSettings
 from tddi.studies.settings import ExperimentSettings, SweepSettings
 
 
@@ -65,6 +66,32 @@ def run_sweep(
         raise RuntimeError("\n  ".join([f"{len(failures)} cells failed; the same command tries them again", *lines]))
 
 
+def run_compare(
+    settings: CompareSettings,
+    out: str = "runs/compare",
+    workers: int | None = None,
+    scheduler: str | None = None,
+    device: str = "auto",
+) -> None:
+    """Take TDDI and other continual learners through the same stream; measure accuracy, forgetting and cost.
+
+    Args:
+        out: The folder for results.csv and report.html. Methods finished there are not run again.
+        workers: Local processes, of one thread each. By default one a core.
+        scheduler: The address of a Dask scheduler to run on instead.
+        device: auto, cpu, cuda or cuda:N.
+    """
+    from tddi.studies.compare.study import compare
+    from tddi.studies.compare.summary import compare_text
+
+    verbose = sys.stderr.isatty()
+    results = compare(out=out, workers=workers, scheduler=scheduler, device=device, verbose=verbose, **asdict(settings))
+    print(compare_text(results), f"Report: {Path(out, 'report.html')}", sep="\n\n")
+    if failures := results["failures"]:
+        lines = [f"{name}: {cause}" for name, cause in failures.items()]
+        raise RuntimeError("\n  ".join([f"{len(failures)} methods failed; the same command tries them again", *lines]))
+
+
 # The fields of a command's dataclass arguments are options beside its other arguments.
 _COMMANDS: dict[str, Callable[..., None]] = {
     "learn": learn,
@@ -73,9 +100,10 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "inspect": inspect,
     "experiment": run_experiment,
     "sweep": run_sweep,
+    "compare": run_compare,
 }
 # Fields that a command has no use for.
-_SKIPPED = {"route": {"target", "time_format"}}
+_SKIPPED = {"compare": {*EXPERIMENT_ONLY}, "route": {"target", "time_format"}}
 _FLAGS = ("--fresh_reference", "--json", "--keep_open", "--mixed_ids")
 
 

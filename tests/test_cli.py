@@ -25,7 +25,7 @@ def test_a_config_names_a_part_and_a_flag_overrides_it(tmp_path, capsys):
 
 @pytest.mark.parametrize("config", CONFIGS, ids=lambda path: path.name)
 def test_every_shipped_config_loads(config):
-    command = "sweep" if "sweep" in config.name else "experiment"
+    command = next((name for name in ("sweep", "compare") if name in config.name), "experiment")
     root = parser()
     assert root.instantiate(root.parse_args([command, "--config", str(config)]))[command].config
 

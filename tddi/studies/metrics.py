@@ -37,6 +37,31 @@ def forgetting(accuracy: np.ndarray, learned_at: Sequence[int] | None = None) ->
     return float(np.mean(drops)) if drops else 0.0
 
 
+def final_accuracy(accuracy: np.ndarray) -> float:
+    """The mean over domains after the last stage. Here and below, domain `i` is learned at stage `i`."""
+    return float(accuracy[-1].mean())
+
+
+def average_accuracy(accuracy: np.ndarray) -> float:
+    """The mean over stages of the mean accuracy on the domains learned so far."""
+    return float(accuracy_so_far(accuracy).mean())
+
+
+def accuracy_so_far(accuracy: np.ndarray) -> np.ndarray:
+    """After each stage, the mean accuracy on the domains learned so far."""
+    return np.tril(accuracy).sum(1) / np.arange(1, len(accuracy) + 1)
+
+
+def backward_transfer(accuracy: np.ndarray) -> float:
+    """The mean gain on a domain from just after it was learned to the end (Lopez-Paz and Ranzato, 2017)."""
+    return float((accuracy[-1] - accuracy.diagonal())[:-1].mean())
+
+
+def forward_transfer(accuracy: np.ndarray, untrained: np.ndarray) -> float:
+    """The mean gain on a domain just before it is learned, over its `untrained` accuracy (the same paper)."""
+    return float((accuracy.diagonal(1) - untrained[1:]).mean())
+
+
 def auroc(negatives: np.ndarray, positives: np.ndarray) -> float:
     """The chance that a positive scores above a negative; a tie counts half."""
     ordered = np.sort(negatives)

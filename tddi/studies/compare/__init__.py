@@ -1,0 +1,1 @@
+"""TDDI beside other continual learners, on one stream."""
