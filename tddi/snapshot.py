@@ -71,4 +71,4 @@ class Snapshot:
         discrepancy = terms.discrepancy
         best = discrepancy.argmin(1)
         novelty = self.calibration.novelty(best, terms.strangeness[np.arange(len(best)), best], sequences.lengths)
-        return Routing(list(self.contexts), discrepancy, novelty, self.calibration.temperature)
+        return Routing(list(self.contexts), discrepancy, novelty, self.calibration.temperature(sequences.lengths))

@@ -114,15 +114,18 @@ def test_a_damaged_model_is_refused_with_the_cause(model, tmp_path, damage, mess
         TDDI.load(tmp_path)
 
 
-def test_a_model_saved_in_format_1_still_gives_its_answers():
-    folder = Path(__file__).with_name("format_1")
+@pytest.mark.parametrize("name", ["format_1", "format_1/tagger", "format_2/text", "format_2/vectors"])
+def test_a_model_saved_in_a_released_format_still_gives_its_answers_and_learns_on(name):
+    folder = Path(__file__).parent / name
     expected, model = json.loads((folder / "expected.json").read_bytes()), TDDI.load(folder)
-    routing = model.route(expected["inputs"], exact=True)
+    routing, contexts = model.route(expected["inputs"], exact=True), model.contexts
     assert (routing.domains, routing.unknown.tolist()) == (expected["domains"], expected["unknown"])
-    np.testing.assert_allclose(routing.discrepancy, expected["discrepancy"], atol=1e-3)
-    assert model.predict(expected["inputs"][:2]) == expected["predictions"]
+    np.testing.assert_allclose(routing.discrepancy, expected["discrepancy"], atol=1e-3, rtol=1e-5)
+    predictions = pytest.approx(expected["predictions"], abs=1e-3) if "vectors" in name else expected["predictions"]
+    assert model.predict(expected["inputs"][:2]) == predictions
     assert model.pending == 3
-    assert model.flush().contexts == ["en", "fr"]
+    assert model.flush().contexts[:2] == contexts
+    assert model.route(expected["inputs"][:2]).domains[1] == contexts[1]
 
 
 def test_kills_and_full_disks_leave_the_old_or_the_new_model(tmp_path):

@@ -12,10 +12,19 @@ from tddi.nets.shared import Shared
 from tddi.routing.scorers import scorer_for
 
 _MOST_SEQUENCES, _LEAST_SEQUENCES = 1500, 4
-_TEMPERATURES = 2 ** (np.arange(41) / 4)
+# The candidates: a temperature at the usual length, and the power of the length with which it grows.
+# The steps of a sequence share a topic or a session, so more of them say less than independent ones would.
+_GROWTHS, _TEMPERATURES = (
+    grid.ravel() for grid in np.meshgrid([0, 0.25, 0.5], 2 ** (np.arange(41) / 4), indexing="ij")
+)
+USUAL_LENGTH = 12
 _TEMPERATURE_STEPS, _MOST_LOSSES = 2048, 0.5
 # In nats: it takes several confident mistakes to raise the temperature.
-_TEMPERATURE_PRIOR = 4 * np.log(_TEMPERATURES)
+_TEMPERATURE_PRIOR = 4 * (np.log(_TEMPERATURES) + _GROWTHS)
+
+
+def _temperatures(candidate: Any, lengths: Any) -> np.ndarray:
+    return np.maximum(1, _TEMPERATURES[candidate] * (lengths / USUAL_LENGTH) ** _GROWTHS[candidate])
 
 
 def calibrate(shared: Shared, context: Context, rivals: Sequence[Context], held_out: Sequences) -> None:
@@ -31,7 +40,7 @@ def calibrate(shared: Shared, context: Context, rivals: Sequence[Context], held_
         discrepancy = scorer_for(shared, [context, *rivals]).sums(sample).discrepancy
         # A rival that wins most of the time is the same domain, and losing to it is no overconfidence.
         discrepancy = discrepancy[:, np.mean(discrepancy < discrepancy[:, :1], axis=0) < _MOST_LOSSES]
-        log_odds = (discrepancy[:, :1] - discrepancy) / _TEMPERATURES[:, None, None]
+        log_odds = (discrepancy[:, :1] - discrepancy) / _temperatures(np.s_[:, None, None], sample.lengths[:, None])
         context.temperature_losses = np.logaddexp.reduce(log_odds, axis=2).sum(1)
 
 
@@ -43,9 +52,13 @@ class Calibration:
         self._norms = np.array([astuple(_Norm.fit(own.held_out_scores, rate, self._two_sided)) for own in contexts]).T
         self.usual_top_down = _Norm(*self._norms).usual_top_down
         losses = [context.temperature_losses for context in contexts if len(context.temperature_losses)]
-        # Each context's losses go as far as the temperatures that it tried.
+        # Each context's losses go as far as the candidates that it tried.
         totals = [sum(column) for column in zip(_TEMPERATURE_PRIOR, *losses, strict=False)]
-        self.temperature = float(_TEMPERATURES[np.argmin(totals)])
+        self._candidate = np.argmin(totals)
+
+    def temperature(self, lengths: Any) -> np.ndarray:
+        """What the discrepancy of so many steps is divided by, to give calibrated probabilities."""
+        return _temperatures(self._candidate, lengths)
 
     def novelty(self, contexts: Any, scores: Any, lengths: Any, starts: Any = 1) -> np.ndarray:
         """Standard deviations by which each summed `strangeness` is past its context's limit.

@@ -18,20 +18,20 @@ _LEAST_WORK = 4096
 
 def pruned_sums(scorer: TokenScorer, calibration: Calibration, sequences: Sequences) -> Terms:
     """`Scorer.sums`, with an infinite top-down term wherever a context is `MARGIN` behind the best."""
-    margin = MARGIN * calibration.temperature
+    margin = MARGIN * calibration.temperature(sequences.lengths[:, None])
     if sequences.size * scorer.count < _LEAST_WORK:
         top_down, bottom_up, _ = scorer.sums(sequences)
     else:
         top_down, bottom_up = np.zeros((2, len(sequences), scorer.count))
         group = max(1, _PAIRS_AT_ONCE // scorer.count)
         for rows in (slice(start, start + group) for start in range(0, len(sequences), group)):
-            top_down[rows], bottom_up[rows] = _race(scorer, calibration, sequences.select(rows), margin)
+            top_down[rows], bottom_up[rows] = _race(scorer, calibration, sequences.select(rows), margin[rows])
     top_down[_lag(top_down + bottom_up) > margin] = np.inf
     return token_terms(top_down, bottom_up)
 
 
 def _race(
-    scorer: TokenScorer, calibration: Calibration, sequences: Sequences, margin: float
+    scorer: TokenScorer, calibration: Calibration, sequences: Sequences, margin: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The cheap bottom-up term is summed first, and Center then reads on in rounds of growing length."""
     bottom_up, judged = scorer.bottom_up(sequences)
@@ -45,7 +45,7 @@ def _race(
         rows = unfinished[places]
         scores, leading = top_down[rows, contexts] + bottom_up[rows, contexts], np.full(len(sequences), np.inf)
         np.minimum.at(leading, rows, scores)
-        behind = scores > leading[rows] + margin
+        behind = scores > leading[rows] + margin[rows, 0]
         alive[rows[behind], contexts[behind]], dropped_at[rows[behind], contexts[behind]] = False, end
 
     # The leader may have started well and ended badly. Whoever could then win at its usual pace is revived.

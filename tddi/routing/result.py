@@ -13,13 +13,13 @@ class Routing:
         contexts: The names that the columns stand for.
         discrepancy: `[sequences, contexts]`, summed over steps; lower is better, and pruned is infinite.
         novelty: `[sequences]`, standard deviations past the best context's limit for "unknown".
-        temperature: What the discrepancy is divided by to give calibrated probabilities.
+        temperature: `[sequences]`, what the discrepancy is divided by to give calibrated probabilities.
     """
 
     contexts: list[str]
     discrepancy: np.ndarray
     novelty: np.ndarray
-    temperature: float
+    temperature: np.ndarray
 
     @property
     def domains(self) -> list[str]:
@@ -29,7 +29,7 @@ class Routing:
     @property
     def probabilities(self) -> np.ndarray:
         """`[sequences, contexts]`: the posterior under a uniform prior."""
-        odds = np.exp((self.discrepancy.min(1, keepdims=True) - self.discrepancy) / self.temperature)
+        odds = np.exp((self.discrepancy.min(1, keepdims=True) - self.discrepancy) / self.temperature[:, None])
         return odds / odds.sum(1, keepdims=True)
 
     @property

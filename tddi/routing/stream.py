@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tddi.data.sequences import Sequences
-from tddi.routing.calibration import Calibration
+from tddi.routing.calibration import USUAL_LENGTH, Calibration
 from tddi.routing.scorer import Scorer
 
 
@@ -44,6 +44,7 @@ class Stream:
         self.contexts = contexts
         self._scorer, self._calibration, self._pack = scorer, calibration, pack
         self._recent: deque[Sequences] = deque(maxlen=1 - scorer.reach[0])
+        self._temperature = calibration.temperature(USUAL_LENGTH)
         self._log_stay = np.log1p(-switch_probability)
         self._log_enter = np.log(switch_probability / len(contexts)) if switch_probability else -np.inf
         self._log_belief = np.full(len(contexts), -np.log(len(contexts)))
@@ -64,11 +65,13 @@ class Stream:
         self._run = kept * self._run + [[0], [1], [len(self._recent) == 1]]
         self._run[0] += strangeness
 
-        belief = prior - (top_down + bottom_up) / self._calibration.temperature
+        belief = prior - (top_down + bottom_up) / self._temperature
         self._log_belief = belief - np.logaddexp.reduce(belief)
         best = belief.argmax()
         novelty = self._calibration.novelty(best, *self._run[:, best])
-        return Step(self.contexts[best], np.exp(self._log_belief), bool(novelty > 0))
+        # The filter has one temperature; what it reports has that of the run so far, as routing would.
+        odds = np.exp((belief - belief[best]) * self._temperature / self._calibration.temperature(self._run[1, best]))
+        return Step(self.contexts[best], odds / odds.sum(), bool(novelty > 0))
 
     def end_sequence(self) -> None:
         """Say that the next token starts a new sequence, such as a sentence. The belief carries over."""

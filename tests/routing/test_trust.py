@@ -74,7 +74,7 @@ def test_probabilities_are_calibrated_where_words_come_in_bursts(quick):
         model.learn(inputs := sample(domain, 2000, 0), inputs, domain=domain)
     routing = model.route(np.concatenate([sample(domain, 2000, 1) for domain in "ab"]))
     correct = np.array(routing.domains) == np.repeat(["a", "b"], 2000)
-    assert routing.temperature > 2
+    assert routing.temperature.min() > 2
     assert calibration_error(routing.probabilities.max(1), correct) < 0.07
 
 
