@@ -91,7 +91,7 @@ def _costs(rows: list[Results]) -> Figure:
                 axes.plot(row[key], place, "o", color=colour, markerfacecolor=colour if row["blind"] else "white")
         if key in _COSTS and axes.lines:
             costs = np.log10([row[key] for row in rows if row[key]])
-            axes.set(xscale="log", xlim=(10 ** np.floor(costs.min() - 0.05), 10 ** np.ceil(costs.max() + 0.05)))
+            axes.set(xscale="log", xlim=(10 ** np.floor(costs.min()) / 2, 10 ** np.ceil(costs.max()) * 2))
         elif key in _COSTS:
             axes.set_xticks([])
         axes.set_xlabel(label)
