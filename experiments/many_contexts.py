@@ -1,4 +1,4 @@
-"""Time learning, routing and streams, and check updates and switches. Each ratio is taken within this run.
+"""Time routing among up to 1,000 contexts of recipes, and check updates and switches. Each ratio is taken within this run.
 
 python experiments/many_contexts.py recipes_40k.json.gz [--shift frequency-matched] [--seed 0]
 """
@@ -66,6 +66,17 @@ def routing(model: TDDI, inputs: list[np.ndarray]) -> tuple[float, np.ndarray]:
     return min((timed(lambda: model.route(inputs).discrepancy.argmin(1)) for _ in range(2)), key=lambda run: run[0])
 
 
+def arithmetic_rate(model: TDDI, sequences: Sequences) -> None:
+    """Center's arithmetic for every step and context that it judges, though repeated windows are computed once."""
+    assert model._snapshot is not None
+    weights = sum(part.numel() for part in model._snapshot.shared.center.parameters() if part.ndim == 2)
+    work = 2 * weights * model._snapshot.scorer.bottom_up(sequences)[1].sum()
+    ours = work / min(timed(lambda: model.route(sequences, exact=True))[0] for _ in range(3))
+    square = torch.randn(2048, 2048)
+    peak = 2 * 2048**3 / min(timed(lambda: square @ square)[0] for _ in range(5))
+    print(f"exhaustive routing: {ours / 1e9:.0f} GFLOP/s, {ours / peak:.0%} of a large float32 matrix product")
+
+
 def follow_switches(model: TDDI, benchmark: Benchmark) -> None:
     stream, delays, seconds = model.stream(), [], []
     for run in range(140):
@@ -101,6 +112,7 @@ def main(data: str, shift: Shift = "permuted", seed: int = 0) -> None:
     inputs = list(test)
     merged, _, _ = with_contexts(pretrained, benchmark, 7)
     follow_switches(merged, benchmark)
+    arithmetic_rate(merged, test)
     unmerged, domains, _ = with_contexts(pretrained, benchmark, 105)
     loop, reference = timed(lambda: domains[plain_loop(unmerged, test).argmin(1)])
     print(f"routing {len(test):,} sentences, a plain loop over 105 contexts: {loop:.2f} s")
