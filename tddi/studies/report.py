@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from tddi.studies.page import Section, inline, page
 from tddi.studies.summary import ROUTERS, headline, tables
@@ -71,7 +71,9 @@ def error_curves(routers: dict[str, dict[str, Any]], labels: dict[str, str], uni
         axes.plot(np.arange(1, len(curve) + 1), np.where(curve > 0, curve, np.nan), label=labels[name], **style)
     axes.set(xlabel=f"{unit} seen", ylabel="routing error", yscale="log" if np.any([*curves.values()]) else "linear")
     axes.yaxis.set_major_formatter(AS_PERCENT)
-    axes.yaxis.set_minor_formatter(AS_PERCENT if 10 * axes.get_ylim()[0] > axes.get_ylim()[1] else NullFormatter())
+    if axes.get_yscale() == "log" and 100 * axes.get_ylim()[0] > axes.get_ylim()[1]:
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5, 7)))
+    axes.yaxis.set_minor_formatter(NullFormatter())
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.grid(alpha=0.3)
     figure.legend(loc="outside right upper", frameon=False)
