@@ -112,6 +112,25 @@ def test_an_unseen_word_takes_the_label_of_words_that_end_like_it(quick, tmp_pat
         assert np.mean(load(tmp_path).predict(words, domain=domain) == expected) > 0.98
 
 
+def test_a_small_update_does_not_undo_what_a_large_one_taught(language, quick):
+    inputs, targets = language.sample(600, "a")
+    tags = (targets + np.roll(targets, 1, axis=1)) % 4
+    model = TDDI(width=16, training=quick).learn(inputs[:500], tags[:500], domain="a")
+    before = np.mean(model.predict(inputs[500:]) == tags[500:])
+    for rows in (slice(0, 3), slice(3, 20)):
+        model.learn(inputs[rows], tags[rows], domain="a")
+    model.learn(inputs[:5] + 100, np.zeros((5, 12), int), domain="a")
+    assert np.mean(model.predict(inputs[500:]) == tags[500:]) > before - 0.02 > 0.7
+
+
+def test_updates_of_one_class_each_keep_every_class(quick):
+    model = TDDI(width=8, training=quick)
+    for label, count in (("soft", 100), ("hard", 100), ("greek", 10)):
+        model.learn([text.replace("", " ") for text in sentences(label, count)], [label] * count, domain="all")
+    for label in SYLLABLES:
+        assert model.predict([text.replace("", " ") for text in sentences(label, 20, seed=1)]) == [label] * 20
+
+
 def test_real_targets_on_tokens(quick):
     ids = np.random.default_rng(0).integers(20, size=(400, 5))
     model = TDDI(width=8, training=quick, task="regression").learn(ids, ids.sum(1), domain="sum")

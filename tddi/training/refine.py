@@ -11,6 +11,7 @@ from tddi.data.sequences import Examples
 from tddi.nets.shared import Shared
 from tddi.nets.token_context import TokenContext
 from tddi.nets.windows import take
+from tddi.training.balance import balanced
 from tddi.training.batches import Batches, label_shares
 from tddi.training.job import Job, Runtime
 from tddi.training.objective import TokenObjective
@@ -20,6 +21,9 @@ _LEAST_STEPS, _MOST_EPOCHS = 60, 10
 _LEAST_GAIN = 0.005
 _MOST_NEW_LABEL_SHARE = 0.2
 _SMALL_UPDATE, _RARE_LABELS = 0.25, 0.01
+_LEAST_SAY = 0.04
+# By whether labels belong to sequences: only then can the old ones be kept in balance.
+_SAY_OF_NEW_LABELS = {False: 0.15, True: 1.0}
 _JITTER = 0.5
 
 
@@ -59,17 +63,25 @@ def refine(
             return  # the closed form has taken the update in, and the head has seen more than this
     else:
         plan, parameters = _FROM_LEAST_SQUARES, list(context.parameters())
-    # A sampled softmax never lowers the labels that are absent, and new labels must outbid them.
-    shares = label_shares(train, 0, schema.per_sequence) if familiar else None
+        # An update gets as much say as it has data, or a few sentences would undo what thousands taught.
+        least_say = _SAY_OF_NEW_LABELS[schema.per_sequence] * _brings_labels(shared, context, train)
+        say = min(1, max(2 * train.size / context.steps, least_say))
+        if say < _LEAST_SAY:
+            return
+        plan = replace(plan, rate=plan.rate * say)
     if not familiar and not context.steps_trained and (calibrated or context.head is not None):
         if classes and context.head is not None:
             context.head.favour(label_shares(train, len(context.head.bias), schema.per_sequence), shared.output)
         if not (classes and schema.grams):
             # Tokens without a prototype all start alike, and no gradient would tell them apart.
             context.embedding.data[:-1] += _JITTER * torch.randn_like(context.embedding[:-1])
-    size = min(training.batch_size, plan.batch_size)
-    steps = min(training.learn_steps, max(_LEAST_STEPS, _MOST_EPOCHS * train.size // size))
     tokens, checked, guesses = as_tokens(context, train, held_out)
+    if classes and schema.per_sequence and context.steps_trained:
+        tokens, checked = (balanced(part, context.counts, rng) for part in (tokens, checked))
+    # A sampled softmax never lowers the labels that are absent, and new labels must outbid them.
+    shares = label_shares(tokens, 0, schema.per_sequence) if familiar else None
+    size = min(training.batch_size, plan.batch_size)
+    steps = min(training.learn_steps, max(_LEAST_STEPS, _MOST_EPOCHS * tokens.size // size))
     rare, seed = context.counts.tokens if calibrated else None, int(rng.integers(2**63))
     context.requires_grad_(False)
     context.steps_trained += 1 + Job(
@@ -86,6 +98,15 @@ def refine(
         least_gain=_LEAST_GAIN,
         first_step=context.steps_trained,
     ).run(replace(runtime, devices=1))
+
+
+def _brings_labels(shared: Shared, context: TokenContext, train: Examples) -> bool:
+    """Whether these examples are the first with some label that pretraining never saw either."""
+    if not context.labels:
+        return False
+    _, label, count = context.counts.pairs.T
+    own = np.unique(train.labels[train.labels >= len(shared.schema.labels)])
+    return bool(np.any(np.bincount(train.labels)[own] == np.bincount(label, count)[own]))
 
 
 def as_tokens(context: TokenContext, train: Examples, held_out: Examples) -> tuple[Examples, Examples, Tensor | None]:
