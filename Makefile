@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/tddi experiment
 
 test: .venv/installed
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses 2 --dist worksteal
 
 lint: .venv/installed
 	$(BIN)/ruff check .

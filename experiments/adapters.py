@@ -42,7 +42,8 @@ def main(
         seed: Decides the split and the training.
     """
     torch.manual_seed(seed)
-    texts = read_texts(data, domains, model, seed)
+    tokenizer = AutoTokenizer.from_pretrained(model)
+    texts = read_texts(data, domains, tokenizer, seed)
     if len(texts) < 2 or min(map(len, texts.values())) <= held_out:
         sizes = {domain: len(rows) for domain, rows in texts.items()}
         raise SystemExit(f"needs two domains of over {held_out} texts with {SHORTEST} tokens or more, but got {sizes}")
@@ -54,13 +55,13 @@ def main(
     for domain, adapter in adapters.items():
         lora.add_adapter(adapter, config())
         train(lora, adapter, texts[domain][held_out:], steps, seed)
-        router.learn(texts[domain][held_out:], domain=domain)
+        router.learn(tokenizer.batch_decode(texts[domain][held_out:]), domain=domain)
     lora.eval()
     torch.set_grad_enabled(False)
 
     pairs = sorted(((ids, domain) for domain in texts for ids in texts[domain][:held_out]), key=lambda p: len(p[0]))
     tests, truth = [ids for ids, _ in pairs], [domain for _, domain in pairs]
-    prompts = [ids[: len(ids) // 2] for ids in tests]
+    prompts = tokenizer.batch_decode([ids[: len(ids) // 2] for ids in tests])
     routing = router.route(prompts)
     errors = statistics.mean(routed != true for routed, true in zip(routing.domains, truth, strict=True))
     print(f"{len(tests)} prompts from {', '.join(texts)}: {errors:.1%} misrouted, {routing.unknown.mean():.1%} unknown")
@@ -70,7 +71,6 @@ def main(
     trials = {
         "true adapter (oracle)": (lora, {"adapter_names": [adapters[domain] for domain in truth]}),
         "routed": (routed, {"route_on": prompts}),
-        "routed, fallback=None": (tddi.RoutedAdapters(router, lora, adapters, None), {"route_on": prompts}),
         "base model": (lora, {"adapter_names": [BASE] * len(tests)}),
         "wrong adapter": (lora, {"adapter_names": [adapters[following[domain]] for domain in truth]}),
     }
@@ -79,19 +79,20 @@ def main(
         print(f"{name:24}perplexity {result:8.2f}  {result / results['true adapter (oracle)'] - 1:+7.1%}")
 
     for size in (1, BATCH):
-        batch = padded(random.Random(seed).sample(tests, min(size, len(tests))))
-        choose = partial(routed.choose, **batch)
+        sample = random.Random(seed).sample(tests, min(size, len(tests)))
+        batch = padded(sample)
+        choose = partial(routed.choose, **batch, route_on=tokenizer.batch_decode(sample))
         choosing, forward = seconds(choose), seconds(partial(lora, **batch, adapter_names=choose()))
         print(f"batch of {size}: routing {choosing * 1e3:.2f} ms, forward {forward * 1e3:.1f} ms", end=", ")
         print(f"so routing adds {choosing / forward:.1%}")
 
 
-def read_texts(data: str, domains: list[str] | None, model: str, seed: int) -> dict[str, Texts]:
+def read_texts(data: str, domains: list[str] | None, tokenizer: Any, seed: int) -> dict[str, Texts]:
     """Each domain's token ids, shuffled. Repeats are dropped, so that no held-out text is trained on."""
     table = tddi.read(data)
     texts = [" ".join(tokens) for tokens in table["tokens"]] if "tokens" in table.column_names else list(table["text"])
     names = [str(domain) for domain in table["domain"]]
-    encoded = AutoTokenizer.from_pretrained(model)(texts, truncation=True, max_length=LONGEST)["input_ids"]
+    encoded = tokenizer(texts, truncation=True, max_length=LONGEST)["input_ids"]
     distinct = list(
         {tuple(ids): name for ids, name in zip(encoded, names, strict=True) if len(ids) >= SHORTEST}.items()
     )

@@ -39,7 +39,8 @@ def load_corpus(source: str | Path | None, column: str | None = None) -> Corpus:
     if source is None and column is not None:
         raise ValueError("--column needs --data: the built-in corpus has no columns")
     documents = iter(synthetic_recipes()) if source is None else read_documents(source, column)
-    parts, sentence_counts = [], []
+    parts: list[Sequences] = []
+    sentence_counts: list[int] = []
     while some := list(islice(documents, _DOCUMENTS_AT_ONCE)):
         recipes = [sentences for document in some if (sentences := RECIPE_TOKENIZER.sentences(document))]
         words, lengths = flatten(list(chain.from_iterable(recipes)))

@@ -81,7 +81,9 @@ def refine(
     # A sampled softmax never lowers the labels that are absent, and new labels must outbid them.
     shares = label_shares(tokens, 0, schema.per_sequence) if familiar else None
     size = min(training.batch_size, plan.batch_size)
-    steps = min(training.learn_steps, max(_LEAST_STEPS, _MOST_EPOCHS * tokens.size // size))
+    # Beside spelling, and with no task to learn, more steps do not route any better.
+    epochs = 0 if schema.spelled and schema.task is None else _MOST_EPOCHS
+    steps = min(training.learn_steps, max(_LEAST_STEPS, epochs * tokens.size // size))
     rare, seed = context.counts.tokens if calibrated else None, int(rng.integers(2**63))
     context.requires_grad_(False)
     context.steps_trained += 1 + Job(
