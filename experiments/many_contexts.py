@@ -1,4 +1,4 @@
-"""Time routing among up to 1,000 contexts of recipes, and check updates and switches. Each ratio is taken within this run.
+"""Time routing among up to 1,000 contexts of recipes, and check updates and switches.
 
 python experiments/many_contexts.py recipes_40k.json.gz [--shift frequency-matched] [--seed 0]
 """

@@ -47,7 +47,7 @@ class _Piece:
             side = self._regrouped(seed)
             if self._is_foreign(side) and self.events.can_part(self.rows, side):
                 return side
-        return next((side for share in _FIRST_CUTS if (side := self._cut(share)) is not None), None)
+        return next((cut for cut in map(self._cut, _FIRST_CUTS) if cut is not None), None)
 
     def _seeds(self) -> Iterator[np.ndarray]:
         yield self._principal_side()

@@ -36,7 +36,8 @@ class View:
 
     def costs(self, tally: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Keys and their costs in nats, by Kneser-Ney smoothing of `tally`: an n-gram and its count in each row."""
-        keys, orders = self.keys(tally[:, :-1]), []
+        keys = self.keys(tally[:, :-1])
+        orders: list[tuple[np.ndarray, ...]] = []
         for order in reversed(range(self.order)):
             kinds = distinct(keys[:, order])[1]
             # A lower order counts the distinct histories that a gram continues.
