@@ -22,8 +22,11 @@ class Sorted:
 
     def find(self, hashes: np.ndarray) -> np.ndarray:
         """The place of each hash, or the one past the end where it is absent."""
-        places = self.hashes.searchsorted(hashes) if len(hashes) < _FEW_KEYS else self._places(hashes)
+        places = self.nearest(hashes)
         return np.where(self.hashes[places] == hashes, places, len(self.hashes) - 1)
+
+    def nearest(self, hashes: np.ndarray) -> np.ndarray:
+        return self.hashes.searchsorted(hashes) if len(hashes) < _FEW_KEYS else self._places(hashes)
 
     def _places(self, hashes: np.ndarray) -> np.ndarray:
         """`searchsorted` without its chain of cache misses."""
@@ -58,8 +61,9 @@ class Table(nn.Module):
         self._hold(keys[order] * MIXER, numbers[order])
 
     def get(self, keys: np.ndarray, absent: float) -> np.ndarray:
-        places = self.sorted.find(keys * MIXER)
-        return np.where(places < len(self), self.numbers[places], np.float32(absent))
+        hashes = keys * MIXER
+        places = self.sorted.nearest(hashes)
+        return np.where(self.sorted.hashes[places] == hashes, self.numbers[places], np.float32(absent))
 
     def _hold(self, hashes: np.ndarray, numbers: np.ndarray) -> None:
         self.sorted, self.numbers = Sorted(hashes), np.append(numbers, 0).astype(np.float32)

@@ -54,7 +54,7 @@ class Calibration:
         losses = [context.temperature_losses for context in contexts if len(context.temperature_losses)]
         # Each context's losses go as far as the candidates that it tried.
         totals = [sum(column) for column in zip(_TEMPERATURE_PRIOR, *losses, strict=False)]
-        self._candidate = np.argmin(totals)
+        self._candidate = int(np.argmin(totals))
 
     def temperature(self, lengths: Any) -> np.ndarray:
         """What the discrepancy of so many steps is divided by, to give calibrated probabilities."""

@@ -11,6 +11,8 @@ from tddi.routing.token_scorer import TokenScorer, token_terms
 
 # In nats, before the temperature: odds of 22,000 to 1.
 MARGIN = 10.0
+# Contexts that repeat a domain raise the temperature, and the others would then never be pruned.
+_MOST_TEMPERATURE = 8
 _PAIRS_AT_ONCE = 2**21
 # Below this many steps times contexts, rounds cost more than they save.
 _LEAST_WORK = 4096
@@ -18,7 +20,7 @@ _LEAST_WORK = 4096
 
 def pruned_sums(scorer: TokenScorer, calibration: Calibration, sequences: Sequences) -> Terms:
     """`Scorer.sums`, with an infinite top-down term wherever a context is `MARGIN` behind the best."""
-    margin = MARGIN * calibration.temperature(sequences.lengths[:, None])
+    margin = MARGIN * np.minimum(calibration.temperature(sequences.lengths[:, None]), _MOST_TEMPERATURE)
     if sequences.size * scorer.count < _LEAST_WORK:
         top_down, bottom_up, _ = scorer.sums(sequences)
     else:

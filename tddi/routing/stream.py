@@ -1,6 +1,6 @@
 """Follow the domain of a live stream, one token or frame at a time."""
 
-from collections import deque
+from collections import ChainMap, deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -43,7 +43,7 @@ class Stream:
             raise ValueError(f"a stream cannot look ahead, as this model's processor does (reach {reach})")
         self.contexts = contexts
         self._scorer, self._calibration, self._pack = scorer, calibration, pack
-        self._recent: deque[Sequences] = deque(maxlen=1 - scorer.reach[0])
+        self._recent: deque[tuple[np.ndarray, Any]] = deque(maxlen=1 - scorer.reach[0])
         self._temperature = calibration.temperature(USUAL_LENGTH)
         self._log_stay = np.log1p(-switch_probability)
         self._log_enter = np.log(switch_probability / len(contexts)) if switch_probability else -np.inf
@@ -53,10 +53,11 @@ class Stream:
 
     def step(self, token: Any) -> Step:
         """Take in one token or frame."""
-        self._recent.append(self._pack(token))
-        steps = Sequences.join(self._recent)
-        recent = Sequences(steps.values, np.array([steps.size]), steps.words)
-        top_down, bottom_up, strangeness = (term[0] for term in self._scorer.at(recent, recent.ends - 1))
+        packed = self._pack(token)
+        self._recent.append((packed.values, packed.words))
+        values, words = zip(*self._recent, strict=True)
+        recent = Sequences(np.concatenate(values), np.array([len(values)]), packed.words and ChainMap(*words))
+        top_down, bottom_up, strangeness = (term[0] for term in self._scorer.at(recent, recent.lengths - 1))
 
         stayed = self._log_belief + self._log_stay
         prior = np.logaddexp(stayed, self._log_enter)

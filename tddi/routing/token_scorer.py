@@ -6,7 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from tddi.data.arrays import add_by_row, distinct, distinct_rows
-from tddi.data.sequences import OUTSIDE, Sequences
+from tddi.data.sequences import Sequences
 from tddi.nets.grams import SHAPES
 from tddi.nets.inference import inference
 from tddi.nets.shared import Shared
@@ -49,9 +49,10 @@ class TokenScorer(Scorer):
         with inference(self.shared.device):
             if table is not None and history_from is None and sequences.size * self.count < _FEW:
                 keys, entries, kinds = sequences.values, index.entries(sequences.values), steps
-                windows = sequences.windows((*self.shared.center.reach, 0), steps)[:, None]
-                rows = self.hypothesiser.row_of_entry[entries[windows, np.arange(self.count)[:, None]]]
-                top_down = self._judge(table, ((rows + 1) * (windows != OUTSIDE)).reshape(-1, windows.shape[2]))
+                reach = np.array([*self.shared.center.reach, 0])
+                inside = (sequences.positions[steps, None] if len(sequences) > 1 else steps[:, None]) + reach >= 0
+                rows = self.hypothesiser.row_of_entry[entries[(steps[:, None] + reach) * inside]] + 1
+                top_down = self._judge(table, (rows * inside[..., None]).mT.reshape(-1, len(reach)))
                 top_down = top_down.reshape(-1, self.count) * index.judged(entries[steps])
             else:
                 hypotheses = self.hypothesiser(sequences, steps)
