@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import json
 import re
 from collections.abc import Iterator
@@ -29,12 +28,7 @@ _TASK_ARGUMENT = re.compile(r"task='(\w+)'")
 
 
 def open_model(folder: Path, encoder: str | None, **options: Any) -> TDDI | DomainRouter:
-    # Importing torch makes a million objects that stay, and the collector would walk them again and again.
-    gc.disable()
     from tddi.router import load
-
-    gc.freeze()
-    gc.enable()
 
     # Another encoder of the same width would load, and route nonsense. The stored name is only compared.
     path = folder / ENCODER_FILE

@@ -1,5 +1,6 @@
 """`tddi route`."""
 
+import gc
 import json
 import sys
 from pathlib import Path
@@ -28,7 +29,13 @@ def route(
     """
     from tddi.data.rows import stream_rows
 
-    router = open_model(Path(model), encoder, device=device)
+    # Importing torch makes many objects that stay, and the collector would walk them again and again.
+    gc.disable()
+    try:
+        router = open_model(Path(model), encoder, device=device)
+    finally:
+        gc.freeze()
+        gc.enable()
     if not router.contexts:
         raise ValueError(f"{model} has no context yet; run tddi learn without --keep_open to close its window")
     encode = json.JSONEncoder(default=_plain).encode
