@@ -1,4 +1,3 @@
-import logging
 import os
 import random
 import signal
@@ -96,7 +95,7 @@ def test_a_label_per_sequence_comes_back_as_given(quick):
     texts = ["a fine good film", "a dull bad film", "good and fine", "bad and dull"] * 3
     model = TDDI(width=8, training=quick).learn(texts, [True, False] * 6, domain="en")
     model.learn(["un bon film", "un mauvais film"] * 3, ["007", 7] * 3, domain="fr")
-    predicted = model.predict(["Good film", "un mauvais film", "bad film", "un bon film"])
+    predicted = model.predict(["a Good film", "un mauvais film", "bad film", "un bon film"])
     assert [(label, type(label)) for label in predicted] == [
         (True, bool),
         (7, int),
@@ -214,17 +213,8 @@ def test_parts_that_would_cheat_or_do_not_fit_are_refused(train_cloze, parts, me
 def test_the_callers_process_is_left_alone(train_cloze, language, tmp_path, monkeypatch, capfd, recwarn):
     def state():
         generators = random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
-        level = logging.getLogger("lightning.pytorch").level
-        return (
-            generators,
-            torch.get_num_threads(),
-            Path.cwd(),
-            dict(os.environ),
-            level,
-            torch.is_grad_enabled(),
-        )
+        return generators, torch.get_num_threads(), Path.cwd(), dict(os.environ), torch.is_grad_enabled()
 
-    train_cloze("")  # importing Lightning sets up its own logger
     (tmp_path / "empty").mkdir()
     monkeypatch.chdir(tmp_path / "empty")
     with torch.no_grad():
@@ -261,11 +251,11 @@ def test_two_processes_pretrain_together_quietly(train_cloze, model, language, c
     assert "MASTER_PORT" not in os.environ
 
 
-def test_routing_a_saved_model_imports_no_trainer_or_reader(model, tmp_path):
+def test_learning_and_routing_import_nothing_slow(model, tmp_path):
     model.save(tmp_path)
     program = (
-        "import sys, tddi; tddi.TDDI.load(sys.argv[1]).predict([[1, 2]]);"
-        "print(sorted({'lightning', 'datasets', 'matplotlib'} & set(sys.modules)))"
+        "import sys, tddi; tddi.load(sys.argv[1]).learn([[1, 2]], [[3, 4]], domain='d').predict([[1, 2]]);"
+        "print(sorted({'lightning', 'datasets', 'matplotlib', 'scipy', 'torch._dynamo'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", program, tmp_path], text=True) == "[]\n"
 

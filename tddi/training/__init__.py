@@ -1,1 +1,1 @@
-"""Pretraining, and the training of a context. Only `loop` imports Lightning."""
+"""Pretraining, and the training of a context."""

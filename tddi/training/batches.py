@@ -88,6 +88,11 @@ class Batches:
                 tokens = np.where(rng.random(len(tokens)) < 0.5 / counts[tokens] ** 2, hidden, tokens)
             yield Examples(batch.inputs.holding(tokens), batch.labels)
 
+    def part(self, rank: int, parts: int) -> Iterator[Examples]:
+        """One of the equal `parts` of each batch."""
+        start, end = (self.size * (rank + side) // parts for side in (0, 1))
+        return (batch if parts == 1 else batch.at(batch.steps.span(start, end)) for batch in self)
+
     def _epochs(self, rng: np.random.Generator) -> Iterator[Examples]:
         repeats = -(-self.size // self.examples.size)
         while True:

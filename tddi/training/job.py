@@ -1,4 +1,4 @@
-"""A training run, described without importing Lightning."""
+"""What to train, and where."""
 
 import threading
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from tddi.data.sequences import Examples
 from tddi.training.batches import Batches
@@ -54,11 +54,17 @@ class Job:
     least_gain: float = 0.0
     first_step: int = 0
 
-    def run(self, runtime: Runtime) -> int:
-        """Train, and return the number of steps taken."""
-        from tddi.training.loop import fit  # Lightning takes seconds to import
+    @property
+    def values(self) -> list[Tensor]:
+        """All that training changes."""
+        return [*self.parameters, *(buffer for module in self.modes for buffer in module.buffers())]
 
-        return fit(self, runtime)
+    def copy_of_values(self) -> list[Tensor]:
+        return [value.detach().clone() for value in self.values]
+
+    def take(self, values: list[Tensor]) -> None:
+        for own, value in zip(self.values, values, strict=True):
+            own.detach().copy_(value)
 
 
 @contextmanager

@@ -26,6 +26,7 @@ from tddi.training.learn import encoded
 from tddi.training.objective import Objective, Term, TokenObjective, VectorObjective
 from tddi.training.refine import as_tokens
 from tddi.training.regimes import usual_lags
+from tddi.training.run import run
 from tddi.training.token_contexts import teach_guesser
 from tddi.training.vector_contexts import router_of
 
@@ -94,16 +95,17 @@ def _on_tokens(parts: Parts, schema: Schema, examples: Examples, rng: np.random.
     rare = counts.tokens if parts.calibrated else None
     batches = replace(job.batches, token_counts=rare, guessed=guesses is not None)
     job = replace(job, batches=batches, embedding_rate=embedding_rate)
-    job.run(runtime)
+    run(job, runtime)
     if not parts.calibrated:
-        replace(
+        fine_tuning = replace(
             job,
             name="fine_tune_center",
             objective=TokenObjective(shared, context, ["center"]),
             parameters=list(shared.center.parameters()),
             modes=[shared.center],
             batches=replace(batches, count=1 + int(_FINE_TUNING_SHARE * len(batches)), seed=batches.seed + 1),
-        ).run(runtime)
+        )
+        run(fine_tuning, runtime)
     if schema.task == "classes":
         _summarise(shared, context, train.inputs)
     return shared
@@ -123,7 +125,7 @@ def _on_vectors(parts: Parts, schema: Schema, examples: Examples, rng: np.random
         steps = torch.stack([frames, scorer.process(part.inputs)[0][:, 0]], 1)
         return Examples(part.inputs.holding(steps.cpu().numpy()), part.labels)
 
-    _job(VectorObjective(shared, ["task", "center"]), processed(train), processed(held_out), rng).run(runtime)
+    run(_job(VectorObjective(shared, ["task", "center"]), processed(train), processed(held_out), rng), runtime)
     return shared
 
 

@@ -15,6 +15,7 @@ from tddi.training.balance import balanced
 from tddi.training.batches import Batches, label_shares
 from tddi.training.job import Job, Runtime
 from tddi.training.objective import TokenObjective
+from tddi.training.run import run
 
 _LEAST_STEPS, _MOST_EPOCHS = 60, 10
 # In nats a step: less is not worth a head or more training.
@@ -86,7 +87,7 @@ def refine(
     steps = min(training.learn_steps, max(_LEAST_STEPS, epochs * tokens.size // size))
     rare, seed = context.counts.tokens if calibrated else None, int(rng.integers(2**63))
     context.requires_grad_(False)
-    context.steps_trained += 1 + Job(
+    job = Job(
         name,
         TokenObjective(shared, context, ["task"] if plan is _HEAD_ONLY else ["task", "center"], shares, guesses),
         parameters=[parameter for parameter in parameters if parameter.numel()],
@@ -99,7 +100,8 @@ def refine(
         patience=plan.patience,
         least_gain=_LEAST_GAIN,
         first_step=context.steps_trained,
-    ).run(replace(runtime, devices=1))
+    )
+    context.steps_trained += 1 + run(job, replace(runtime, devices=1))
 
 
 def _brings_labels(shared: Shared, context: TokenContext, train: Examples) -> bool:

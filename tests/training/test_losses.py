@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -46,31 +48,26 @@ def test_least_squares_matches_a_solver():
     np.testing.assert_allclose(embedding, [*solution, seen_once, seen_once], rtol=1e-5)
 
 
-def descend(make_optimizer, steps):
+def descend(make_step, steps):
     mixing, goal = (tensor.detach() for tensor in random((12, 12), (12, 12)))
     inputs = mixing * torch.logspace(0, -2, 12) @ torch.linalg.qr(goal).Q
     weight = torch.zeros(12, 12, requires_grad=True)
-    optimizer = make_optimizer(weight)
+    step = make_step(weight)
     for _ in range(steps):
-        optimizer.zero_grad()
+        weight.grad = None
         (inputs @ (weight - goal).T).square().sum().backward()
-        optimizer.step()
+        step()
     return weight.detach(), (weight - goal).norm().item()
 
 
-def test_without_rotation_the_optimizer_is_adamw():
-    settings = {"lr": 0.05, "weight_decay": 0.1}
-    ours, _ = descend(lambda weight: RotatedAdam([{"params": [weight], **settings}]), 20)
-    theirs, _ = descend(lambda weight: torch.optim.AdamW([weight], betas=(0.8, 0.99), **settings), 20)
-    torch.testing.assert_close(ours, theirs)
+def rotated_adam(hidden):
+    return lambda weight: partial(RotatedAdam(weight, 0.1, hidden).step, 0.5)
+
+
+def test_without_rotation_the_optimizer_is_adam():
+    theirs, _ = descend(lambda weight: torch.optim.Adam([weight], 0.05, betas=(0.8, 0.99)).step, 20)
+    torch.testing.assert_close(descend(rotated_adam(False), 20)[0], theirs)
 
 
 def test_rotation_solves_correlated_inputs_sooner():
-    plain, rotated = (
-        descend(
-            lambda weight, rotate=rotate: RotatedAdam([{"params": [weight], "lr": 0.05, "rotate": rotate}]),
-            150,
-        )
-        for rotate in (False, True)
-    )
-    assert rotated[1] < plain[1] / 2
+    assert descend(rotated_adam(True), 150)[1] < descend(rotated_adam(False), 150)[1] / 2
