@@ -19,6 +19,7 @@ from tddi.stored import Manifest, Stored, Tensors, describe, rebuild, settings_i
 
 FORMAT = 2
 MANIFEST = "tddi.json"
+LOCK = ".tddi.lock"
 _DIGEST = re.compile(r"[0-9a-f]{64}")
 _LEFT_OVER = re.compile(r"tensors-[0-9a-f]{16}\.safetensors|\.(tensors-.*|tddi\.json)\.\d+\.partial")
 
@@ -40,8 +41,8 @@ def save(stored: Stored, folder: Path, expected: str | None) -> str:
     manifest = {"format": FORMAT, "tensors_sha256": digest, **described}
     text = _text(manifest | {"manifest_sha256": _digest(_text(manifest))})
     folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / ".tddi.lock"):
-        if expected and (folder / MANIFEST).exists() and _digest((folder / MANIFEST).read_bytes()) != expected:
+    with FileLock(folder / LOCK):
+        if expected and revision(folder) not in (None, expected):
             raise RuntimeError(
                 f"{folder} was saved by someone else since this model read it, and saving would lose their work; "
                 "load it and learn again, save to another folder, or pass overwrite=True"
@@ -68,6 +69,11 @@ def load(folder: Path, own_parts: OwnParts, device: torch.device) -> tuple[Store
             # Building networks draws starting weights.
             with torch.random.fork_rng([]), torch.inference_mode(False):
                 return rebuild(manifest, tensors, own_parts, device), _digest(text)
+
+
+def revision(folder: Path) -> str | None:
+    """What tells the model that a folder holds now from any other; None if it holds none."""
+    return _digest((folder / MANIFEST).read_bytes()) if (folder / MANIFEST).exists() else None
 
 
 def read_settings(folder: Path) -> Settings:
@@ -107,11 +113,11 @@ def _tensor_file(digest: str) -> str:
 
 
 def _check_parts(manifest: Manifest, own_parts: OwnParts, folder: Path) -> None:
-    if manifest["own_parts"] != own_parts.names:
-        raise ValueError(
-            f"{folder} was saved with its own {manifest['own_parts']}, but load was given {own_parts.names}; "
-            "pass the same parts again, since a saved model holds no code"
-        )
+    saved, given = manifest["own_parts"], own_parts.names
+    if missing := " and ".join(name for name in saved if name not in given):
+        raise ValueError(f"{folder} was saved with its own {missing}; it holds no code, so pass the same parts again")
+    if extra := " or ".join(name for name in given if name not in saved):
+        raise ValueError(f"{folder} was saved with no {extra} of its own, so it takes none")
 
 
 def _read_tensors(folder: Path, digest: str) -> dict[str, Tensors]:

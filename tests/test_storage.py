@@ -38,10 +38,10 @@ def test_a_crash_while_saving_leaves_the_previous_model(model, tmp_path, monkeyp
 
     def crash(source, target):
         if next(calls) == failing_rename:
-            raise OSError("No space left on device")
+            raise OSError(28, "No space left on device")
         return rename(source, target)
 
-    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+    with monkeypatch.context() as patch, pytest.raises(OSError, match=f"No space.*{tmp_path.name}"):
         patch.setattr(Path, "replace", crash)
         model.forget("a").save(tmp_path)
     assert TDDI.load(tmp_path).contexts == ["a", "b", "c"]
@@ -131,4 +131,6 @@ def test_a_model_saved_in_a_released_format_still_gives_its_answers_and_learns_o
 def test_kills_and_full_disks_leave_the_old_or_the_new_model(tmp_path):
     found = json.loads(subprocess.check_output([sys.executable, Path(__file__).with_name("crashes.py"), tmp_path, "5"]))
     assert found["full disk"] == {"en en": 5}
-    assert {*found["save"], *found["learn"]} <= {"en en", "en fr"}
+    assert set(found["save"]) <= {"en en", "en fr"}
+    assert set(found["learn"]) <= {"en en", "en fr language"}
+    assert set(found["first learn"]) <= {"no model", "fr fr language"}

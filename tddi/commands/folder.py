@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,8 +22,11 @@ if TYPE_CHECKING:
 COLUMNS_FILE = "columns.json"
 ENCODER_FILE = "encoder.txt"
 _REMEMBERED = ("input", "target", "domain", "id", "channels", "run_length")
+# In COLUMNS_FILE: the revision of the model that was there before the columns were given.
+_AFTER = "after_revision"
 # What a first save leaves behind if it is killed.
 _UNFINISHED = re.compile(r"\.tddi\.lock|tensors-[0-9a-f]{16}\.safetensors|\..*\.\d+\.partial")
+_DAMAGED = "damaged; delete it, and give the columns as options"
 _POSITION = re.compile(r"\b(input|target|time)s\[(\d+)\]")
 _TASK_ARGUMENT = re.compile(r"task='(\w+)'")
 
@@ -39,7 +43,7 @@ def open_model(folder: Path, encoder: str | None, **options: Any) -> TDDI | Doma
 
 def holds_model(folder: Path) -> bool:
     """False if a new model can go there. Anything else is refused."""
-    from tddi.storage import MANIFEST
+    from tddi.storage import LOCK, MANIFEST
 
     if (folder / MANIFEST).is_file():
         return True
@@ -47,6 +51,8 @@ def holds_model(folder: Path) -> bool:
         return False
     if folder.is_dir():
         names = {path.name for path in folder.iterdir()}
+        if LOCK in names:
+            names -= {COLUMNS_FILE, ENCODER_FILE}
         if all(map(_UNFINISHED.fullmatch, names)):
             return False
     raise FileExistsError(f"{folder} exists and is not a saved model; name a new or an empty folder")
@@ -63,26 +69,49 @@ def sole_writer(folder: Path) -> Iterator[None]:
 
 
 def usual_columns(folder: Path) -> Columns:
+    """The columns that the folder's model remembers, but not those written for a model that was never saved."""
+    from tddi.storage import revision
+
     path = folder / COLUMNS_FILE
-    if not path.exists():
+    if not path.exists() or (current := revision(folder)) is None:
         return Columns()
     with blaming(path):
-        stored = json.loads(path.read_bytes())
-        if not isinstance(stored, dict) or not all(
-            name in _REMEMBERED and (name == "run_length" or isinstance(value, str)) for name, value in stored.items()
-        ):
-            raise ValueError("damaged; delete it, and give the columns as options")
+        try:
+            stored = {**json.loads(path.read_bytes())}
+        except (TypeError, ValueError) as error:
+            raise ValueError(_DAMAGED) from error
+        if stored.pop(_AFTER, None) == current:
+            return Columns()
+        if not all(name in _REMEMBERED and (name == "run_length" or isinstance(stored[name], str)) for name in stored):
+            raise ValueError(_DAMAGED)
         return Columns(**stored)
 
 
-def remember(folder: Path, columns: Columns, encoder: str | None) -> None:
-    """Keep the first options that were given; later ones apply to their own file only."""
-    given = asdict(columns if columns.channels else replace(columns, id=None))
-    remembered = {name: given[name] for name in _REMEMBERED if given[name]}
-    if remembered and not (folder / COLUMNS_FILE).exists():
-        write_atomically(folder / COLUMNS_FILE, json.dumps(remembered, indent=1).encode())
-    if encoder:
-        write_atomically(folder / ENCODER_FILE, encoder.encode())
+def save_model(model: TDDI | DomainRouter, folder: Path, columns: Columns, encoder: str | None) -> None:
+    """Save a model with the first columns that were given; later ones apply to their own file only.
+
+    The options are written first, and come into force only when the model is switched, so no crash parts them.
+    """
+    from tddi.storage import LOCK, revision
+
+    folder.mkdir(exist_ok=True)
+    if not os.path.lexists(folder / LOCK):
+        (folder / LOCK).touch()  # marks what follows as ours, should the model never come
+    if usual_columns(folder) == Columns():
+        given = asdict(columns if columns.channels else replace(columns, id=None))
+        remembered = {name: given[name] for name in _REMEMBERED if given[name]}
+        if remembered and (before := revision(folder)):
+            remembered[_AFTER] = before
+        _write_or_remove(folder / COLUMNS_FILE, json.dumps(remembered, indent=1) if remembered else None)
+    _write_or_remove(folder / ENCODER_FILE, encoder)
+    model.save(folder)
+
+
+def _write_or_remove(path: Path, text: str | None) -> None:
+    if text:
+        write_atomically(path, text.encode())
+    else:
+        path.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from tddi.commands.folder import (
     holds_model,
     naming_places,
     open_model,
-    remember,
+    save_model,
     sole_writer,
     usual_columns,
 )
@@ -105,8 +105,7 @@ def learn(
                 learner.learn(*_examples(learner, group), domain=domain)
         if not groups:
             _observe(learner, rows, data, window, keep_open)
-        learner.save(folder)
-        remember(folder, columns, encoder)
+        save_model(learner, folder, columns, encoder)
     print(f"Read {len(rows):,} sequences. Contexts in {folder}: {learner.contexts}; pending: {learner.pending:,}.")
 
 

@@ -7,7 +7,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,12 +54,13 @@ def _local(data: Any, count: int) -> Iterator[Workers]:
     latest: dict[Any, Future[Any]] = {}
 
     def submit(task: Callable[..., Any], *arguments: Any) -> Future[Any]:
-        idle = (pool for pool, last in latest.items() if last.done() and not _crashed(last))
-        pool = next(idle, None) or loky.ProcessPoolExecutor(
-            1, env=_ENVIRONMENT, initializer=_die_with, initargs=(os.getpid(),)
-        )
-        latest[pool] = pool.submit(task, data, *arguments)
-        return latest[pool]
+        idle = [pool for pool, last in latest.items() if last.done()]
+        while True:
+            pool = idle.pop() if idle else _one_process()
+            # Its process may have died, in its last task or since.
+            with suppress(loky.BrokenProcessPool):
+                latest[pool] = pool.submit(task, data, *arguments)
+                return latest[pool]
 
     try:
         yield Workers(submit, lambda: count)
@@ -68,8 +69,8 @@ def _local(data: Any, count: int) -> Iterator[Workers]:
             pool.shutdown(kill_workers=not last.done())
 
 
-def _crashed(future: Future[Any]) -> bool:
-    return isinstance(future.exception(), loky.BrokenProcessPool)
+def _one_process() -> Any:
+    return loky.ProcessPoolExecutor(1, env=_ENVIRONMENT, initializer=_die_with, initargs=(os.getpid(),))
 
 
 def _die_with(parent: int) -> None:

@@ -154,3 +154,24 @@ def test_a_live_pipe_is_answered_lightly_until_its_reader_leaves():
     lines = Path("log").read_text().splitlines()
     assert all(line.startswith("import time:") for line in lines)
     assert not {line.split("|")[-1].strip() for line in lines} & {"datasets", "lightning", "pandas", "pyarrow"}
+
+
+@pytest.mark.parametrize(("model", "renames"), [("new", 0), ("new", 1), ("new", 2), ("router", 1), ("router", 2)])
+def test_a_crash_never_parts_a_model_from_its_options(model, renames, monkeypatch, capsys):
+    def state():
+        description = json.loads(run(f"inspect {model} --json", capsys))
+        return len(description["contexts"]), description["columns"]
+
+    def crash(source, target):
+        if next(calls) == renames:
+            raise KeyboardInterrupt
+        return rename(source, target)
+
+    rename, calls, old = Path.replace, iter(range(3)), 2 * (model == "router")
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="130"):
+        patch.setattr(Path, "replace", crash)
+        run(f"learn {model} pets.csv --domain label {SMALL}")
+    assert state() == (2, {}) if old else not Path("new/tddi.json").exists()
+    for options, contexts, columns in [("", 2, {}), ("--domain label", 4, {"domain": "label"})]:
+        run(f"learn {model} pets.csv {options} {SMALL}", capsys)
+        assert state() == (contexts, columns)

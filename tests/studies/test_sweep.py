@@ -3,9 +3,10 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
+import psutil
 import pytest
 from distributed import Client
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -14,6 +15,7 @@ import tddi
 from tddi.cli import main
 from tddi.data.corpus import load_corpus
 from tddi.data.synthetic import synthetic_recipes
+from tddi.studies import workers
 from tddi.studies.settings import ExperimentSettings, SweepSettings
 from tddi.studies.sweep import cell_files
 from tddi.studies.trends import Rate, gain, verdict
@@ -31,6 +33,11 @@ def wait_for(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +70,9 @@ def test_after_a_kill_the_same_command_finishes_the_same_table(unbroken, data, t
     arguments = ["sweep", *flags(data=data, out=tmp_path, workers=1, **GRID)]
     with subprocess.Popen([sys.executable, "-m", "tddi", *arguments], stderr=subprocess.DEVNULL) as process:
         wait_for(lambda: len(list(tmp_path.glob("cells/*.json"))) >= 3)
+        children = psutil.Process(process.pid).children()
         process.kill()
+    wait_for(lambda: not any(map(is_alive, children)))
     finished = {path: path.stat().st_mtime_ns for path in tmp_path.glob("cells/*.json")}
     assert len(finished) < 8
     main(arguments)
@@ -99,6 +108,15 @@ def test_a_cell_that_raises_or_crashes_loses_no_other(data, tmp_path, monkeypatc
     assert "five is unlucky" in (tmp_path / "report.html").read_text()
 
 
+def test_a_worker_that_dies_between_tasks_is_replaced():
+    with workers.start(None, 1, None) as pool:
+        first = pool.submit(lambda _: os.getpid()).result()
+        psutil.Process(first).kill()
+        time.sleep(0.5)
+        pool.submit(lambda _: None).exception()  # may fail, if the death is not noticed yet
+        assert pool.submit(lambda _: os.getpid()).result() != first
+
+
 def test_a_dask_cluster_survives_the_loss_of_a_worker(unbroken, data, tmp_path):
     with ExitStack() as stack:
 
@@ -119,7 +137,7 @@ def test_a_dask_cluster_survives_the_loss_of_a_worker(unbroken, data, tmp_path):
         client = stack.enter_context(Client(scheduler_file=str(found), set_as_default=False, timeout=60))
         address = client.scheduler.address
         options = address, "--nthreads=1", "--no-nanny", "--dashboard-address=127.0.0.1:0"
-        workers = [dask("worker", *options, folder=name) for name in "ab"]
+        processes = [dask("worker", *options, folder=name) for name in "ab"]
         client.wait_for_workers(2, timeout=60)
         # A relative path, which leads nowhere in the workers' folders.
         arguments = flags(data=data.name, out=tmp_path / "out", scheduler=address, **GRID)
@@ -128,7 +146,7 @@ def test_a_dask_cluster_survives_the_loss_of_a_worker(unbroken, data, tmp_path):
         )
         stack.callback(sweep.kill)
         wait_for(lambda: any(tmp_path.glob("out/cells/*.json")) and all(client.processing().values()))
-        workers[0].kill()
+        processes[0].kill()
         assert sweep.wait(timeout=120) == 0
     assert (tmp_path / "out/results.csv").read_bytes() == (unbroken[1] / "results.csv").read_bytes()
 
