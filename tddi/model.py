@@ -124,10 +124,10 @@ class TDDI(Core):
         sequences, _ = self._pack(inputs, snapshot)
         if domain is not None:
             return answers.predictions(snapshot.shared, snapshot.context(domain), sequences)
-        if routing is not None and (routing.contexts, len(routing.novelty)) != (self.contexts, len(sequences)):
+        if routing is not None and (routing.contexts, len(routing.best)) != (self.contexts, len(sequences)):
             raise ValueError("routing is not of these inputs under this model; leave it out")
         contexts = list(snapshot.contexts.values())
-        winners = (routing or snapshot.route(sequences)).discrepancy.argmin(1)
+        winners = (routing or snapshot.route(sequences)).best
         predictions: dict[int, Any] = {}
         for winner in np.unique(winners):
             rows = np.flatnonzero(winners == winner)

@@ -4,18 +4,15 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
-import numpy as np
-
 from tddi.data.sequences import Sequences
 from tddi.data.targets import Targets
 from tddi.nets.context import Context
 from tddi.nets.shared import Shared
 from tddi.routing.calibration import Calibration
-from tddi.routing.pruning import pruned_sums
+from tddi.routing.pruning import route
 from tddi.routing.result import Routing
 from tddi.routing.scorer import Scorer
 from tddi.routing.scorers import scorer_for
-from tddi.routing.token_scorer import TokenScorer
 from tddi.settings import MAX_CONTEXTS
 from tddi.training.job import Runtime
 from tddi.training.learn import learn
@@ -63,12 +60,4 @@ class Snapshot:
         return replace(self, contexts={key: kept for key, kept in self.contexts.items() if kept is not gone})
 
     def route(self, sequences: Sequences, exact: bool = False) -> Routing:
-        # The margin of pruning is in nats.
-        if exact or not self.shared.parts.in_nats or not isinstance(self.scorer, TokenScorer):
-            terms = self.scorer.sums(sequences)
-        else:
-            terms = pruned_sums(self.scorer, self.calibration, sequences)
-        discrepancy = terms.discrepancy
-        best = discrepancy.argmin(1)
-        novelty = self.calibration.novelty(best, terms.strangeness[np.arange(len(best)), best], sequences.lengths)
-        return Routing(list(self.contexts), discrepancy, novelty, self.calibration.temperature(sequences.lengths))
+        return route(list(self.contexts), self.scorer, self.calibration, sequences, exact)

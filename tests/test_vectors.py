@@ -64,7 +64,7 @@ def test_a_later_domain_can_have_any_scale(router, factor, offset):
 
 def test_constant_channels_and_tiny_contexts_stay_finite(router):
     router.learn([np.full((5, 2), 7)], domain="stuck").learn([[[-9.0, 9.0]]], domain="one frame")
-    routing = router.route([np.full((40, 2), 7.0), [[-9.0, 9.1]], [], 1e30 * signals("slow", 1)[0]])
+    routing = router.route([np.full((40, 2), 7.0), [[-9.0, 9.1]], [], 1e30 * signals("slow", 1)[0]], exact=True)
     assert routing.domains[:3] == ["stuck", "one frame", "slow"]
     assert np.isfinite(routing.discrepancy).all()
     assert routing.unknown[3]
@@ -203,3 +203,19 @@ def test_moments_add_up_to_those_of_the_union():
     total = Moments.of(vectors[:1]) + Moments.of(vectors[:0]) + Moments.of(vectors[1:])
     np.testing.assert_allclose(total.scatter[0] / 49, np.cov(vectors.T.numpy()))
     np.testing.assert_allclose(total.mean[0], vectors.numpy().mean(0))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_pruned_signal_is_never_clearly_better_than_the_winner(router, seed):
+    rng, inputs = np.random.default_rng(seed), []
+    router.learn(3 * signals("jumpy", 100), domain="loud")
+    for frames in zip(*(signals(domain, 100, seed, length=200) for domain in MEMORY), strict=True):
+        start, rest = (frames[which][: rng.integers(200)] * rng.choice([1, 3]) for which in rng.integers(3, size=2))
+        inputs.append(np.concatenate([start, rest]))
+        inputs[-1][rng.integers(len(inputs[-1]))] += rng.choice([0, 0, 30])  # a spike, which a sample would miss
+    pruned, exact = router.route(inputs), router.route(inputs, exact=True)
+    kept = np.isfinite(pruned.discrepancy)
+    assert kept.mean() < 0.6
+    np.testing.assert_allclose(pruned.discrepancy[kept], exact.discrepancy[kept], rtol=1e-4, atol=1e-2)
+    assert pruned.domains == exact.domains
+    np.testing.assert_allclose(pruned.probabilities, exact.probabilities, atol=0.01)

@@ -6,6 +6,8 @@ from torch.nn import functional
 
 # Odd, so multiplying by it scrambles 64-bit keys one to one. Saved tables depend on it.
 MIXER = 0x2545F4914F6CDD1D
+# Under this many values, the time goes into calls.
+_FEW = 2048
 
 
 def find(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
@@ -17,16 +19,36 @@ def find(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
 
 
 def distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted distinct values, and the index of each value among them.
-
-    `np.unique(return_inverse=True)` gives the same, but sorts indices, which is slow on repeated values.
-    """
-    if len(values) and values.min() >= 0 and values.max() < 8 * len(values):
+    """The sorted distinct values, and the index of each value among them: `np.unique`, several times as fast."""
+    if len(values) < _FEW:
+        ordered = np.sort(values)
+        keys = np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
+        return keys, keys.searchsorted(values)
+    if values.min() >= 0 and values.max() < 8 * len(values):
         present = np.bincount(values) > 0
         return np.flatnonzero(present), (np.cumsum(present) - 1)[values]
-    ordered = np.sort(values)
-    keys = np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
-    return keys, keys.searchsorted(values)
+    examples, kinds = repeats(values)
+    order, ranks = np.argsort(values[examples]), np.empty_like(examples)
+    ranks[order] = np.arange(len(order))
+    return values[examples[order]], ranks[kinds]
+
+
+def repeats(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The place of an example of each distinct integer, and each one's index among the examples. Nothing is sorted."""
+    bits, places = len(values).bit_length() + 1, np.arange(len(values))
+    table, example_of = np.empty(2**bits, np.int32), np.empty_like(places)
+    # All write their place into a hash table. Those that read back another value's try again.
+    pending, wanted, hashes = places, values, values.astype(np.int64)
+    while len(pending):
+        hashes *= MIXER
+        slots = hashes >> (64 - bits)
+        table[slots] = pending
+        example_of[pending] = found = table.take(slots)
+        clashed = np.flatnonzero(values.take(found) != wanted)
+        pending, wanted, hashes = pending[clashed], wanted[clashed], hashes[clashed]
+    examples = np.flatnonzero(example_of == places)
+    places[examples] = np.arange(len(examples))
+    return examples, places.take(example_of)
 
 
 def one_of_each(rows: np.ndarray, kinds: np.ndarray) -> np.ndarray:
@@ -37,23 +59,27 @@ def one_of_each(rows: np.ndarray, kinds: np.ndarray) -> np.ndarray:
 
 
 def distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct rows of an array of non-negative integers, and the index of each row among them."""
-    base = int(rows.max(initial=0)) + 1
-    codes, bound = np.zeros(len(rows), np.int64), 1
-    for column in rows.T:
-        if bound * base >= 2**63:
-            codes, bound = distinct(codes)[1], len(rows)
-        codes, bound = codes * base + column, bound * base
-    kinds = distinct(codes)[1]
-    return one_of_each(rows, kinds), kinds
+    """The rows of integers that differ in a 64-bit hash, in any order; and the index of each row among them."""
+    hashes = rows[:, 0] * MIXER
+    for column in rows.T[1:]:
+        hashes ^= hashes >> 29
+        hashes += column
+        hashes *= MIXER
+    examples, kinds = repeats(hashes)
+    return rows.T.take(examples, axis=1).T, kinds
+
+
+def without_repeats(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`distinct_rows`, unless they are too few for it to pay."""
+    return (rows, np.arange(len(rows))) if len(rows) < _FEW else distinct_rows(rows)
 
 
 def add_by_row(
     totals: np.ndarray, sorted_rows: np.ndarray, values: np.ndarray, picks: np.ndarray | None = None
 ) -> None:
     """Add each of `values`, or of `values[picks]`, to its row of `totals`."""
-    if picks is None and sorted_rows[0] == sorted_rows[-1]:
-        totals[sorted_rows[0]] += values.sum(0)
+    if sorted_rows[0] == sorted_rows[-1]:
+        totals[sorted_rows[0]] += (values if picks is None else values.take(picks, axis=0)).sum(0, np.float64)
         return
     starts = np.flatnonzero(np.append(True, sorted_rows[1:] != sorted_rows[:-1]))
     totals[sorted_rows[starts]] += sum_runs(values, starts, picks)

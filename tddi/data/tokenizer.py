@@ -63,18 +63,19 @@ class Tokenizer:
 
     def keys_and_words(self, tokens: Sequence[str]) -> tuple[np.ndarray, dict[int, str]]:
         """`keys`, and the word that each stands for."""
-        words = {token: self._normalise(token) for token in set(tokens)}
-        known = {token: self._key(word) for token, word in words.items()}
-        keys = np.fromiter(map(known.__getitem__, tokens), np.int64, len(tokens))
-        return keys, dict(zip(known.values(), words.values(), strict=True))
+        spellings = list(set(tokens))
+        # Most text is in normal form already, which one call can tell.
+        joined = " ".join(spellings)
+        words = spellings if self._normalise(joined) == joined else list(map(self._normalise, spellings))
+        keys = list(map(stable_hash, words))
+        if self.buckets is not None:
+            keys = [1 + key % (self.buckets - 1) for key in keys]
+        key_of = dict(zip(spellings, keys, strict=True))
+        return np.fromiter(map(key_of.__getitem__, tokens), np.int64, len(tokens)), dict(zip(keys, words, strict=True))
 
     def _normalise(self, text: str) -> str:
         text = unicodedata.normalize("NFC", text)
         return text.lower() if self.lowercase else text
-
-    def _key(self, word: str) -> int:
-        key = stable_hash(word)
-        return key if self.buckets is None else 1 + key % (self.buckets - 1)
 
 
 @lru_cache(2**16)

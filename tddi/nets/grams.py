@@ -20,7 +20,7 @@ _DISCOUNT, _STRENGTH = 0.9, 5.0
 _START = -(2**62)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class View:
     """One way to read a sequence, as n-grams of `order` symbols out of about `possible`."""
 

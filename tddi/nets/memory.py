@@ -28,7 +28,7 @@ class Memory(nn.Module):
         powers[dimensions, dimensions // _BITS] = 2.0 ** (dimensions % _BITS)
         self.register_buffer("powers", powers, persistent=False)
         self.trigram = Trigram()
-        self.marginal = Table()
+        self.marginal = Table(absent=np.nan)
 
     def codes(self, states: Tensor) -> np.ndarray:
         """A hash of each state's signs; 0 for the zeros before a sequence."""
@@ -43,12 +43,12 @@ class Memory(nn.Module):
         distinct, counts = np.unique(codes.values, return_counts=True)
         self.marginal.fill(distinct, counts / codes.size)
 
-    def blend(self, states: Tensor, network_discrepancy: np.ndarray) -> np.ndarray:
+    def blend(self, codes: np.ndarray, network_discrepancy: np.ndarray) -> np.ndarray:
         """The mean of the network's and the table's `-log p(s | past) / p(s)`.
 
-        `states` is `[steps, 3 or more, width]` and ends with `s`. The table abstains on an `s` it never saw.
+        `codes` is `[steps, 3 or more]` and ends with that of `s`. The table abstains on an `s` it never saw.
         """
-        codes = self.codes(states)[:, -3:]
-        marginal = self.marginal.get(codes[:, -1], np.nan)
+        codes = codes[:, -3:]
+        marginal = self.marginal.get(codes[:, -1])
         own = np.log(marginal / self.trigram.probability(codes, 1 / len(self.marginal)))
         return np.where(np.isnan(own), network_discrepancy, (own + network_discrepancy) / 2)

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from tddi.data.moments import Moments
 from tddi.data.sequences import Sequences
@@ -60,13 +61,12 @@ class Regimes:
     """One mixture or, along a first dimension, several.
 
     Attributes:
-        weight, bias: `[regimes * size, size]` and `[regimes * size, 1]`, from a window to its innovations.
-        costs: `[regimes, lags + 1, 1]`, the part of each frame's surprise that does not depend on it.
-        priors: `[regimes, 1]`, each regime's own surprise.
+        weight: `[lags + 1, 1 + size, features * regimes]`, from a 1 and a window to each frame's innovations.
+        costs: `[lags + 1, 1, regimes]`, the part of each frame's surprise that does not depend on it.
+        priors: `[1, regimes]`, each regime's own surprise.
     """
 
     weight: Tensor
-    bias: Tensor
     costs: Tensor
     priors: Tensor
 
@@ -75,22 +75,34 @@ class Regimes:
         factors = torch.linalg.cholesky(covariances(moments, moments, features))
         identity = torch.eye(factors.shape[1], dtype=factors.dtype, device=factors.device)
         weight = torch.linalg.solve_triangular(factors, identity, upper=False)
-        bias = -weight @ moments.mean.double()[:, :, None]
+        weight = torch.cat([-weight @ moments.mean.double()[:, :, None], weight], 2).unflatten(1, (-1, features))
         costs = factors.diagonal(dim1=1, dim2=2).log().view(len(moments), -1, features) + math.log(2 * math.pi) / 2
         priors = -(moments.count / moments.count.sum()).log()
-        parts = weight.flatten(0, 1), bias.flatten(0, 1), costs.sum(2, keepdim=True), priors[:, None]
+        parts = weight.permute(1, 3, 2, 0).flatten(2), costs.sum(2).T[:, None], priors[None]
         return cls(*(part.float().contiguous() for part in parts))
 
     @classmethod
     def stack(cls, mixtures: list[Regimes]) -> Regimes:
         return cls(*(torch.stack(parts) for parts in zip(*(vars(one).values() for one in mixtures), strict=True)))
 
-    def __getitem__(self, mixtures: slice | None) -> Regimes:
+    def __getitem__(self, mixtures: np.ndarray | slice | None) -> Regimes:
         return Regimes(*(part[mixtures] for part in vars(self).values()))
 
+    @property
+    def outputs(self) -> int:
+        """How many numbers a mixture makes of a window."""
+        return self.weight.shape[-3] * self.weight.shape[-1]
+
     def __call__(self, windows: Tensor) -> tuple[Tensor, Tensor]:
-        """From stacked `[mixtures, steps, size]`, innovations `[mixtures, regimes, lags + 1, features, steps]`
-        and their squared lengths. Steps come last, which makes the sums over the other dimensions quick."""
-        innovations = torch.baddbmm(self.bias, self.weight, windows.mT)
-        innovations = innovations.view(*self.costs.shape[:3], -1, windows.shape[1])
-        return innovations, innovations.square().sum(3)
+        """From stacked `[mixtures, steps, size]`, innovations `[lags + 1, mixtures, steps, features, regimes]`
+        and their squared lengths."""
+        (mixtures, frames, _, regimes), (_, steps, size) = self.costs.shape, windows.shape
+        windows, features = functional.pad(windows, (1, 0), value=1), size // frames
+        innovations = windows.new_empty(frames, mixtures, steps, features, regimes)
+        squares = windows.new_empty(frames, mixtures, steps, regimes)
+        # A frame at a time, which skips the zeros above the diagonal.
+        for frame, (weight, own, square) in enumerate(zip(self.weight.unbind(1), innovations, squares, strict=True)):
+            read = 1 + (frame + 1) * features
+            torch.bmm(windows[..., :read], weight[:, :read], out=own.flatten(2))
+            torch.sum(own.square(), 2, out=square)
+        return innovations, squares

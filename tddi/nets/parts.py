@@ -67,7 +67,8 @@ class Parts:
 
     @property
     def in_nats(self) -> bool:
-        return self.discrepancy is log_ratio
+        """Whether the discrepancy is a log-likelihood, as the margin of pruning assumes."""
+        return self.discrepancy in (log_ratio, mixture_surprise)
 
 
 def log_ratio(prediction: Tensor, states: Tensor) -> Tensor:

@@ -76,15 +76,12 @@ class Shared(nn.Module):
         self.output = nn.Linear(parts.feature_size, max(1, len(schema.labels)))
         self.memory = Memory(parts.settings.width) if parts.remembers and schema.labels_fix_states else None
         self.register_buffer("prototypes", torch.zeros(len(schema.labels), parts.embedding_size))
-        self.background, self.reserved = Table(), Table()
+        self.background, self.reserved = Table(absent=schema.unseen_share), Table()
         self._check_reach()
 
     @property
     def device(self) -> torch.device:
         return self.prototypes.device
-
-    def background_shares(self, keys: np.ndarray) -> np.ndarray:
-        return self.background.get(keys, self.schema.unseen_share)
 
     def prototypes_with(self, labels: list[Label]) -> Tensor:
         """`prototypes`, then a random one for each new label, the same in every context."""
@@ -100,10 +97,14 @@ class Shared(nn.Module):
     def new_processor(self) -> Any:
         return _build("processor", self.parts.processor, self.parts.embedding_size, self.parts.settings.width)
 
-    def top_down(self, states: Tensor) -> np.ndarray:
-        """How much the last of each window of `[steps, len(reach) + 1, width]` contradicts Center."""
+    def top_down(self, states: Tensor, codes: np.ndarray | None = None) -> np.ndarray:
+        """How much the last of each window of `[steps, len(reach) + 1, width]` contradicts Center.
+
+        `codes` are the memory's for those states, if they are at hand.
+        """
         discrepancy = self.parts.discrepancy(self.center(states[:, :-1]), states[:, -1]).cpu().numpy()
-        discrepancy = discrepancy if self.memory is None else self.memory.blend(states, discrepancy)
+        if self.memory is not None:
+            discrepancy = self.memory.blend(self.memory.codes(states) if codes is None else codes, discrepancy)
         return discrepancy * (_WEIGHT_BESIDE_GRAMS[self.schema.spelled] if self.schema.grams else 1)
 
     def features(self, states: Tensor, sequences: Sequences, steps: np.ndarray | None = None) -> Tensor:

@@ -22,35 +22,42 @@ class Sorted:
 
     def find(self, hashes: np.ndarray) -> np.ndarray:
         """The place of each hash, or the one past the end where it is absent."""
-        places = self.nearest(hashes)
-        return np.where(self.hashes[places] == hashes, places, len(self.hashes) - 1)
+        if hashes.size < _FEW_KEYS:
+            places = self.hashes.searchsorted(hashes)
+            places[self.hashes.take(places) != hashes] = len(self.hashes) - 1
+            return places
+        places, found = self._search(hashes)
+        # Where half are absent, a mask would spend its time on mispredicted branches.
+        return np.maximum(places, (found != hashes) * (len(self.hashes) - 1), out=places)
 
-    def nearest(self, hashes: np.ndarray) -> np.ndarray:
-        return self.hashes.searchsorted(hashes) if len(hashes) < _FEW_KEYS else self._places(hashes)
-
-    def _places(self, hashes: np.ndarray) -> np.ndarray:
-        """`searchsorted` without its chain of cache misses."""
-        places = self._starts[self._bucket(hashes)].astype(np.int64)
-        short = np.flatnonzero(self.hashes[places] < hashes)
+    def _search(self, hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`searchsorted` without its chain of cache misses, and the hashes at those places."""
+        places = self._starts.take(hashes >> (64 - self._bits)).astype(np.int64)
+        found = self.hashes.take(places)
+        short = np.flatnonzero(found < hashes)
         while len(short):
-            places[short] += 1
-            short = short[self.hashes[places[short]] < hashes[short]]
-        return places
+            places[short] = further = places.take(short) + 1
+            found[short] = larger = self.hashes.take(further)
+            short = short.compress(larger < hashes.take(short))
+        return places, found
 
     @cached_property
     def _starts(self) -> np.ndarray:
-        sizes = np.bincount(self._bucket(self.hashes), minlength=2**self._bits)
-        return (np.cumsum(sizes) - sizes).astype(np.int32)
-
-    def _bucket(self, hashes: np.ndarray) -> np.ndarray:
-        return (hashes >> (64 - self._bits)) + 2 ** (self._bits - 1)
+        """The first place for each value of the top bits, the negative ones last."""
+        half = 2 ** (self._bits - 1)
+        sizes = np.bincount((self.hashes >> (64 - self._bits)) + half, minlength=2 * half)
+        return np.roll((np.cumsum(sizes) - sizes).astype(np.int32), half)
 
 
 class Table(nn.Module):
-    """A number for each key. It stays on the CPU, and is a module only so that it is saved with the networks."""
+    """A number for each key, and `absent` for any other.
 
-    def __init__(self) -> None:
+    It stays on the CPU, and is a module only so that it is saved with the networks.
+    """
+
+    def __init__(self, absent: float = 0) -> None:
         super().__init__()
+        self.absent = absent
         self._hold(np.zeros(0, np.int64), np.zeros(0))
 
     def __len__(self) -> int:
@@ -60,13 +67,11 @@ class Table(nn.Module):
         order = np.argsort(keys * MIXER)
         self._hold(keys[order] * MIXER, numbers[order])
 
-    def get(self, keys: np.ndarray, absent: float) -> np.ndarray:
-        hashes = keys * MIXER
-        places = self.sorted.nearest(hashes)
-        return np.where(self.sorted.hashes[places] == hashes, self.numbers[places], np.float32(absent))
+    def get(self, keys: np.ndarray) -> np.ndarray:
+        return self.numbers.take(self.sorted.find(keys * MIXER))
 
     def _hold(self, hashes: np.ndarray, numbers: np.ndarray) -> None:
-        self.sorted, self.numbers = Sorted(hashes), np.append(numbers, 0).astype(np.float32)
+        self.sorted, self.numbers = Sorted(hashes), np.append(numbers, self.absent).astype(np.float32)
 
     def _save_to_state_dict(self, destination: dict[str, Tensor], prefix: str, keep_vars: bool) -> None:
         for name, values in (("hashes", self.sorted.hashes), ("numbers", self.numbers)):

@@ -22,7 +22,7 @@ class Trigram(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.shares = nn.ModuleList(Table() for _ in range(3))
-        self.rests = nn.ModuleList(Table() for _ in range(3))
+        self.rests = nn.ModuleList(Table(absent=1) for _ in range(3))
 
     def fit(self, trigrams: np.ndarray) -> Trigram:
         grams = trigrams
@@ -40,9 +40,10 @@ class Trigram(nn.Module):
     def probability(self, trigrams: np.ndarray, uniform: float) -> np.ndarray:
         """The probability of each last symbol; `uniform` is one over the number of possible symbols."""
         probability: Any = uniform
-        for order, (share, rest) in enumerate(self._orders()):
-            history = _key(trigrams[:, 2 - order : 2])
-            probability = share.get(history * MIXER + trigrams[:, 2], 0) + rest.get(history, 1) * probability
+        first, second, last = trigrams.T
+        histories = np.zeros(1, np.int64), second, first * MIXER + second
+        for history, (share, rest) in zip(histories, self._orders(), strict=True):
+            probability = share.get(history * MIXER + last) + rest.get(history) * probability
         return probability
 
     def _orders(self) -> Iterator[tuple[Any, Any]]:

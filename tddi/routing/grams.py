@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tddi.data.arrays import sum_runs
+from tddi.data.arrays import sum_runs, without_repeats
 from tddi.data.sequences import Sequences
-from tddi.nets.grams import LETTERS, Reading
+from tddi.nets.grams import IDS, LETTERS, SHAPES, WORDS, Reading, View
 from tddi.nets.table import Sorted
 from tddi.nets.token_context import TokenContext
 from tddi.routing.postings import Postings
@@ -23,17 +23,19 @@ class GramIndex:
     def surprise(self, sequences: Sequences) -> np.ndarray:
         """`[steps, contexts]`."""
         reading = Reading.of(sequences, self.spelled)
-        keys = np.concatenate([view.keys(grams) for view, grams in reading.views.items()], axis=1)
-        starts = np.arange(0, keys.size, keys.shape[1])
-        if reading.letters is None:
-            return self._sums(keys.ravel(), starts)
-        spelled = LETTERS.keys(reading.letters.values)
-        starts = np.concatenate([starts, keys.size + spelled.shape[1] * reading.letters.starts])
-        sums = self._sums(np.concatenate([keys.ravel(), spelled.ravel()]), starts)
-        return sums[: len(keys)] + sums[len(keys) :][reading.word_of]
+        if reading.letters is None or reading.word_of is None:
+            return self._costs({IDS: reading.views[IDS]})
+        shapes, shape_of = without_repeats(reading.views[SHAPES])
+        letters, letter_of = without_repeats(reading.letters.values)
+        costs = self._costs({WORDS: reading.views[WORDS], SHAPES: shapes, LETTERS: letters})
+        spelling = sum_runs(costs[sequences.size + len(shapes) :], reading.letters.starts, letter_of)
+        return costs[: sequences.size] + costs[sequences.size :].take(shape_of, 0) + spelling.take(reading.word_of, 0)
 
-    def _sums(self, keys: np.ndarray, starts: np.ndarray) -> np.ndarray:
-        """The cost of each run of keys."""
+    def _costs(self, grams: dict[View, np.ndarray]) -> np.ndarray:
+        """The cost of each n-gram of each view in turn. They are looked up together, which takes fewer calls."""
+        keys = np.concatenate([view.keys(own).ravel() for view, own in grams.items()])
+        sizes = np.repeat([2 * view.order for view in grams], [len(own) for own in grams.values()])
+        starts = sizes.cumsum() - sizes
         return np.concatenate([sum_runs(costs, starts, known.find(keys)) for known, costs in self.blocks], axis=1)
 
 

@@ -7,11 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tddi.data.arrays import distinct, distinct_rows
+from tddi.data.arrays import distinct
 from tddi.data.sequences import OUTSIDE, Sequences
 from tddi.nets.shared import Shared
 from tddi.nets.token_context import TokenContext
 from tddi.routing.tokens import TokenIndex
+
+_FEW_STEPS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,8 +25,7 @@ class Hypotheses:
         state_of: `[1 + kinds, contexts]`, rows of `states`; the first kind is "before the sequence".
         keys: `[kinds]`, the token of each kind.
         entries: `[kinds, contexts]`, its place in the `TokenIndex`.
-        windows: `[distinct windows, len(center.reach) + 1]`, rows of `state_of`; the current step is last.
-        window_of: `[steps]`, rows of `windows`.
+        windows: `[len(center.reach) + 1, steps]`, rows of `state_of`; the current step is last.
     """
 
     states: Tensor
@@ -32,12 +33,11 @@ class Hypotheses:
     keys: np.ndarray
     entries: np.ndarray
     windows: np.ndarray
-    window_of: np.ndarray
 
     @property
     def kinds(self) -> np.ndarray:
-        """The row of `keys` and `entries` for each window."""
-        return self.windows[:, -1] - 1
+        """The row of `keys` and `entries` for each step."""
+        return self.windows[-1] - 1
 
 
 class Hypothesiser:
@@ -45,26 +45,31 @@ class Hypothesiser:
 
     def __init__(self, shared: Shared, contexts: Sequence[TokenContext]) -> None:
         self.shared, self.contexts, self.index = shared, contexts, TokenIndex(shared, contexts)
+        self.reach = np.array([*shared.center.reach, 0])[:, None]
         self.table: Tensor | None = None
+        self.codes: np.ndarray | None = None
         if contexts[0].pointwise:
             states = [context.processor(context.embedding[:, None]) for context in contexts]
             self.row_of_entry = distinct(np.concatenate([_hashes(part) for part in states]))[1]
             self.table = states[0].new_zeros(self.row_of_entry.max() + 2, states[0].shape[1])
             for part, rows in zip(states, np.split(self.row_of_entry, self.index.unseen[:-1] + 1), strict=True):
                 self.table[1 + rows] = part
+            self.codes = None if shared.memory is None else shared.memory.codes(self.table)
 
     def __call__(self, sequences: Sequences, steps: np.ndarray) -> Hypotheses:
-        needed, windows = _needed(sequences.windows((*self.shared.center.reach, 0), steps))
-        keys, window_of = sequences.values[needed], np.arange(len(steps))
-        if self.table is not None:
+        inside = sequences.positions.take(steps) + self.reach >= 0
+        needed, windows = _needed((steps + self.reach + 1) * inside, sequences.size)
+        keys = sequences.values.take(needed)
+        if self.table is not None and len(keys) > _FEW_STEPS:
             keys, kinds = distinct(keys)
-            windows, window_of = distinct_rows(np.append(0, kinds + 1)[windows])
+            windows = np.append(0, kinds + 1).take(windows)
         entries = self.index.entries(keys)
-        states, state_of = (
-            (self.table, self.row_of_entry[entries]) if self.table is not None else self._run(sequences, needed)
+        states, rows = (
+            (self.table, self.row_of_entry.take(entries)) if self.table is not None else self._run(sequences, needed)
         )
-        state_of = np.concatenate([np.zeros((1, len(self.contexts)), np.int64), state_of + 1])
-        return Hypotheses(states, state_of, keys, entries, windows, window_of)
+        state_of = np.zeros((1 + len(rows), len(self.contexts)), np.int64)
+        np.add(rows, 1, out=state_of[1:])
+        return Hypotheses(states, state_of, keys, entries, windows)
 
     def _run(self, sequences: Sequences, steps: np.ndarray) -> tuple[Tensor, np.ndarray]:
         around = sequences.windows(self.shared.processor.reach, steps)
@@ -80,11 +85,12 @@ def _hashes(states: Tensor) -> np.ndarray:
     return bits @ np.random.default_rng(0).integers(2**63, size=bits.shape[1])
 
 
-def _needed(windows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The steps that `windows` reads, and the windows as 1 + an index into them, or 0 outside."""
-    inside = windows != OUTSIDE
-    first = windows[inside].min() - 1
-    places = np.where(inside, windows - first, 0)
+def _needed(windows: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """For windows of 1 + a step, or 0 outside: steps that include those read, and the windows as 1 + an index there."""
+    if size <= windows.size:
+        return np.arange(size), windows
+    first = windows.min(where=windows > 0, initial=size) - 1
+    places = np.maximum(windows - first, 0)
     used = np.bincount(places.ravel()) > 0
     used[0] = False
-    return first + np.flatnonzero(used), np.cumsum(used)[places]
+    return first - 1 + np.flatnonzero(used), np.cumsum(used).take(places)

@@ -1,8 +1,12 @@
 """The outcome of routing."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
+
+Measure = Callable[[], dict[str, np.ndarray]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,18 +25,47 @@ class Routing:
     novelty: np.ndarray
     temperature: np.ndarray
 
+    @classmethod
+    def deferred(cls, contexts: list[str], temperature: np.ndarray, ranks: np.ndarray, measure: Measure) -> Self:
+        """A routing that calls `measure` for its other fields when they are first read.
+
+        `ranks` differs from the discrepancy by a constant in each row, which is enough to choose a context.
+        """
+        routing = cls.__new__(cls)
+        vars(routing).update(contexts=contexts, temperature=temperature, _ranks=ranks, _measure=measure)
+        return routing
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self.__dataclass_fields__:
+            raise AttributeError(f"a Routing has no {name!r}")
+        return self.__getstate__()[name]
+
+    def __getstate__(self) -> dict[str, Any]:
+        if measure := vars(self).get("_measure"):
+            vars(self).update(measure(), _measure=None)
+        return vars(self)
+
+    @property
+    def best(self) -> np.ndarray:
+        """The column of each sequence's best context, even where it is unknown."""
+        return self._ranking.argmin(1)
+
     @property
     def domains(self) -> list[str]:
-        """The name of each sequence's best context, even where it is unknown."""
-        return [self.contexts[best] for best in self.discrepancy.argmin(1)]
+        """The name of each sequence's best context."""
+        return list(map(self.contexts.__getitem__, self.best.tolist()))
 
     @property
     def probabilities(self) -> np.ndarray:
         """`[sequences, contexts]`: the posterior under a uniform prior."""
-        odds = np.exp((self.discrepancy.min(1, keepdims=True) - self.discrepancy) / self.temperature[:, None])
+        odds = np.exp((self._ranking.min(1, keepdims=True) - self._ranking) / self.temperature[:, None])
         return odds / odds.sum(1, keepdims=True)
 
     @property
     def unknown(self) -> np.ndarray:
         """For each sequence, whether even its best context fails to explain it."""
         return self.novelty > 0
+
+    @property
+    def _ranking(self) -> np.ndarray:
+        return getattr(self, "_ranks" if hasattr(self, "_ranks") else "discrepancy")

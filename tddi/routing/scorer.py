@@ -33,8 +33,10 @@ class Scorer(ABC):
         self.shared, self.count, self.chunk, self.reach = shared, count, max(1, chunk), reach
 
     @abstractmethod
-    def at(self, sequences: Sequences, steps: np.ndarray, history_from: int | None = None) -> Terms:
-        """The terms of a run of steps.
+    def at(
+        self, sequences: Sequences, steps: np.ndarray, history_from: int | None = None, wanted: np.ndarray | None = None
+    ) -> Terms:
+        """The terms of a run of steps; with `wanted`, `[steps, contexts]`, the others mean nothing.
 
         With `history_from`, Center reads that context's states whichever it judges: the oracle step.
         """
@@ -46,12 +48,14 @@ class Scorer(ABC):
             terms[:, steps] = self.at(sequences, steps, history_from)
         return Terms(*terms)
 
-    def sums(self, sequences: Sequences) -> Terms:
-        """The terms of each sequence, with nothing pruned."""
+    def sums(self, sequences: Sequences, wanted: np.ndarray | None = None) -> Terms:
+        """The terms of each sequence; with `wanted`, `[sequences, contexts]`, the others mean nothing."""
         totals = np.zeros((3, len(sequences), self.count))
         for steps in self.chunks(np.arange(sequences.size)):
-            for total, term in zip(totals, self.at(sequences, steps), strict=True):
-                add_by_row(total, sequences.rows[steps], term)
+            rows = sequences.rows[steps]
+            terms = self.at(sequences, steps, wanted=None if wanted is None else wanted[rows])
+            for total, term in zip(totals, terms, strict=True):
+                add_by_row(total, rows, term)
         return Terms(*totals)
 
     def chunks(self, steps: np.ndarray) -> Iterator[np.ndarray]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from torch import Tensor
 
-from tddi.data.arrays import add_by_row, distinct, distinct_rows
+from tddi.data.arrays import add_by_row, distinct, without_repeats
 from tddi.data.sequences import Sequences
 from tddi.nets.grams import SHAPES
 from tddi.nets.inference import inference
@@ -19,8 +19,6 @@ from tddi.routing.scorer import Scorer, Terms
 # Steps times contexts held at once. Repeated windows are found within a chunk, so larger is faster.
 _TOKEN_CHUNK, _GRAM_CHUNK, _WINDOW_CHUNK = 2**21, 2**20, 2**18
 _MOST_GRAM_STEPS = 2**17
-# Under this many steps times contexts, looking for repeats costs more than it saves.
-_FEW = 1024
 _CENTER_BATCH = 4096
 # Rare words are common in any domain, so for "unknown" the bottom-up term counts half.
 _STRANGENESS_OF_BOTTOM_UP = 0.5
@@ -44,22 +42,17 @@ class TokenScorer(Scorer):
             )
         super().__init__(shared, len(contexts), chunk, range(earliest, max(shared.processor.reach) + 1))
 
-    def at(self, sequences: Sequences, steps: np.ndarray, history_from: int | None = None) -> Terms:
-        index, table = self.hypothesiser.index, self.hypothesiser.table
+    def at(
+        self, sequences: Sequences, steps: np.ndarray, history_from: int | None = None, wanted: np.ndarray | None = None
+    ) -> Terms:
         with inference(self.shared.device):
-            if table is not None and history_from is None and sequences.size * self.count < _FEW:
-                keys, entries, kinds = sequences.values, index.entries(sequences.values), steps
-                reach = np.array([*self.shared.center.reach, 0])
-                inside = (sequences.positions[steps, None] if len(sequences) > 1 else steps[:, None]) + reach >= 0
-                rows = self.hypothesiser.row_of_entry[entries[(steps[:, None] + reach) * inside]] + 1
-                top_down = self._judge(table, (rows * inside[..., None]).mT.reshape(-1, len(reach)))
-                top_down = top_down.reshape(-1, self.count) * index.judged(entries[steps])
-            else:
-                hypotheses = self.hypothesiser(sequences, steps)
-                top_down = self._top_down(hypotheses, True, history_from)[hypotheses.window_of]
-                keys, entries, kinds = hypotheses.keys, hypotheses.entries, hypotheses.kinds[hypotheses.window_of]
-        bottom_up = index.surprise(keys, entries)[kinds] if self.grams is None else self._grams(sequences, steps)
-        return token_terms(top_down, bottom_up)
+            hypotheses = self.hypothesiser(sequences, steps)
+            top_down = self._top_down(hypotheses, wanted, history_from)
+        if self.grams is not None:
+            return token_terms(top_down, self._grams(sequences, steps))
+        return token_terms(
+            top_down, self.hypothesiser.index.surprise(hypotheses.keys, hypotheses.entries)[hypotheses.kinds]
+        )
 
     def bottom_up(self, sequences: Sequences) -> tuple[np.ndarray, np.ndarray]:
         """Each sequence's bottom-up term, and how many of its steps Center would judge."""
@@ -78,14 +71,8 @@ class TokenScorer(Scorer):
         """Add the top-down term of `steps` to `totals` where `alive`; both are `[sequences, contexts]`."""
         for chunk in self.chunks(steps):
             rows = sequences.rows[chunk]
-            places, contexts = np.nonzero(alive[rows])
             with inference(self.shared.device):
-                hypotheses = self.hypothesiser(sequences, chunk)
-                windows = hypotheses.window_of[places]
-                wanted = np.zeros((len(hypotheses.windows), self.count), bool)
-                wanted[windows, contexts] = True
-                top_down = self._top_down(hypotheses, wanted)[windows, contexts]
-            np.add.at(totals.reshape(-1), rows[places] * self.count + contexts, top_down.astype(np.float64))
+                add_by_row(totals, rows, self._top_down(self.hypothesiser(sequences, chunk), alive.take(rows, axis=0)))
 
     def _grams(self, sequences: Sequences, steps: np.ndarray) -> np.ndarray:
         assert self.grams is not None
@@ -94,24 +81,27 @@ class TokenScorer(Scorer):
 
     def _judge(self, states: Tensor, windows: np.ndarray) -> np.ndarray:
         """The top-down term of windows of rows of `states`."""
-        top_down = np.empty(len(windows), np.float32)
+        top_down, codes = np.empty(len(windows), np.float32), self.hypothesiser.codes
         for start in range(0, len(windows), _CENTER_BATCH):
-            batch = slice(start, start + _CENTER_BATCH)
-            top_down[batch] = self.shared.top_down(take(states, windows[batch]))
+            batch = windows[start : start + _CENTER_BATCH]
+            known = None if codes is None else codes.take(batch)
+            top_down[start : start + len(batch)] = self.shared.top_down(take(states, batch), known)
         return top_down
 
     def _top_down(
-        self, hypotheses: Hypotheses, wanted: np.ndarray | bool, history_from: int | None = None
+        self, hypotheses: Hypotheses, wanted: np.ndarray | None, history_from: int | None = None
     ) -> np.ndarray:
-        """The top-down term of `[windows, contexts]` where `wanted`, and 0 elsewhere."""
-        top_down = np.zeros((len(hypotheses.windows), self.count), np.float32)
-        windows, contexts = np.nonzero(wanted & self.hypothesiser.index.judged(hypotheses.entries)[hypotheses.kinds])
-        kinds = hypotheses.windows[windows]
-        states = hypotheses.state_of[kinds, contexts[:, None]]
-        repeats: np.ndarray | slice = slice(None)
-        if history_from is not None:
-            states[:, :-1] = hypotheses.state_of[kinds[:, :-1], history_from]
-        if self.hypothesiser.table is not None and len(states) > _CENTER_BATCH:
-            states, repeats = distinct_rows(states)  # contexts of one domain give the same states
-        top_down[windows, contexts] = self._judge(hypotheses.states, states)[repeats]
+        """The top-down term of `[steps, contexts]` where `wanted`, and 0 elsewhere."""
+        judged = self.hypothesiser.index.judged(hypotheses.entries).take(hypotheses.kinds, axis=0)
+        top_down, cells = (
+            np.zeros(judged.shape, np.float32),
+            np.flatnonzero(judged if wanted is None else judged & wanted),
+        )
+        steps, contexts = np.divmod(cells, self.count)
+        places = (hypotheses.windows * self.count).take(steps, axis=1)
+        places[:-1] += contexts if history_from is None else history_from
+        places[-1] += contexts
+        # Phrases recur, and contexts of one domain give the same states.
+        windows, kinds = without_repeats(hypotheses.state_of.take(places).T)
+        top_down.ravel()[cells] = self._judge(hypotheses.states, windows).take(kinds)
         return top_down

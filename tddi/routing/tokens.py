@@ -37,4 +37,4 @@ class TokenIndex:
         """`-log p(key)` under each context: its own counts, mixed with pretraining's."""
         if not self.shared.parts.calibrated:
             return np.zeros(entries.shape, np.float32)
-        return -np.log(self.weighted_shares[entries] + self.weights * self.shared.background_shares(keys)[:, None])
+        return -np.log(self.weighted_shares[entries] + self.weights * self.shared.background.get(keys)[:, None])

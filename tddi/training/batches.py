@@ -48,7 +48,7 @@ def fingerprints(sequences: Sequences) -> np.ndarray:
 
 def hold_out_reserved(examples: Examples, shared: Shared) -> tuple[Examples, Examples] | None:
     """If pretraining saw these examples, split off those that it held out: the others would score too well."""
-    reserved = shared.reserved.get(fingerprints(examples.inputs), 0) > 0
+    reserved = shared.reserved.get(fingerprints(examples.inputs)) > 0
     if reserved.all() or reserved.sum() <= max(1, shared.schema.reserved_share * len(reserved) / 2):
         return None
     pieces = examples.steps.cut(LONGEST_PIECE)

@@ -122,7 +122,7 @@ def _on_vectors(parts: Parts, schema: Schema, examples: Examples, rng: np.random
 
     def processed(part: Examples) -> Examples:
         frames = standardised(part.inputs.values, context.scale, runtime.device)
-        steps = torch.stack([frames, scorer.process(part.inputs)[0][:, 0]], 1)
+        steps = torch.stack([frames, scorer.process(part.inputs, np.arange(part.size))[0][:, 0]], 1)
         return Examples(part.inputs.holding(steps.cpu().numpy()), part.labels)
 
     run(_job(VectorObjective(shared, ["task", "center"]), processed(train), processed(held_out), rng), runtime)

@@ -13,7 +13,7 @@ from tddi.data.sequences import Sequences
 from tddi.nets.mixture import Regimes, covariances, frames_of
 
 _MOST_REGIMES, _MOST_LAGS, _WINDOW_SIZE = 32, 15, 72
-_ITERATIONS, _SAMPLE, _BATCH = 5, 24_000, 2**19
+_ITERATIONS, _SAMPLE, _BATCH = 5, 24_000, 2**20
 _MOST_NATS_BEHIND = 4
 
 
@@ -77,10 +77,10 @@ def shares(moments: Moments, windows: Tensor, features: int) -> Tensor:
     if len(moments) == 1:
         return windows.new_ones(1, len(windows))
     regimes = Regimes.of(moments, features)[None]
-    parts = windows.split(max(128, _BATCH // regimes.weight.shape[1]))
-    squares = torch.cat([regimes(part[None])[1][0].sum(1) for part in parts], 1)
+    parts = windows.split(max(128, _BATCH // regimes.outputs))
+    squares = torch.cat([regimes(part[None])[1].sum(0)[0] for part in parts])
     # Shares too small to matter are dropped, so that each window costs few outer products.
-    costs = regimes.priors[0] + regimes.costs[0].sum(1) + squares / 2
+    costs = (regimes.priors[0] + regimes.costs[0].sum(0) + squares / 2).T.contiguous()
     behind = costs - costs.amin(0)
     odds = (-behind.clamp_max(_MOST_NATS_BEHIND)).exp() * (behind < _MOST_NATS_BEHIND)
     return odds / odds.sum(0)

@@ -89,7 +89,7 @@ def _count_the_rest(
     """Bring the bottom-up term and the guesser up to `context.counts`, which were `before` without `examples`."""
     schema = shared.schema
     if not schema.grams:
-        background = shared.background_shares(context.counts.vocabulary)
+        background = shared.background.get(context.counts.vocabulary)
         context.background_weight = context.counts.background_weight(background, schema.possible_tokens)
         return
     context.grams = Reading.of(examples.inputs, schema.spelled).tallies(context.grams)

@@ -7,7 +7,7 @@ import pytest
 from safetensors.numpy import load_file
 
 from tddi import TDDI
-from tddi.training.job import Job
+from tddi.training import run
 
 
 @pytest.fixture(scope="module")
@@ -134,7 +134,7 @@ def test_a_failed_call_takes_in_nothing(blank, stream, monkeypatch):
     inputs, targets, _ = stream(("a", 250))
     blank.observe(inputs[:50], targets[:50], window=100)
     calls = iter([1])
-    monkeypatch.setattr(Job, "run", lambda *_: next(calls, None) or 1 / 0)
+    monkeypatch.setattr(run, "descend", lambda *_: next(calls, None) or 1 / 0)
     with pytest.raises(ZeroDivisionError):
         blank.observe(inputs[50:], targets[50:])
     assert (blank.contexts, blank.pending) == ([], 50)
@@ -146,7 +146,7 @@ def test_known_sequences_skip_gradient_steps_but_still_count(language, quick, mo
     targets[[700, 701, 702], 0] += 1
     model = TDDI(width=8, training=quick, skip_known=True).learn(inputs[:600], targets[:600], domain="a")
     trained_on = []
-    monkeypatch.setattr(Job, "run", lambda job, _: trained_on.append(len(job.batches.examples)) or 0)
+    monkeypatch.setattr(run, "descend", lambda job, *_: trained_on.append(len(job.batches.examples)) or 0)
     model.observe(inputs[600:], targets[600:], window=300)
     assert 1 <= trained_on[0] <= 3
     assert model._snapshot.contexts["a"].counts.tokens.tolist() == np.bincount(inputs.ravel()).tolist()

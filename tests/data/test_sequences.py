@@ -34,9 +34,10 @@ def test_packed_operations_match_plain_lists(seed):
 
 
 @pytest.mark.parametrize("highest", [3, 5000, 2**62])
-def test_look_ups_match_numpy(highest):
+@pytest.mark.parametrize("count", [400, 5000])
+def test_look_ups_match_numpy(highest, count):
     rng = np.random.default_rng(0)
-    rows = rng.integers(highest, size=(100, 5))[rng.integers(100, size=400)]
+    rows = rng.integers(highest, size=(count // 2, 5))[rng.integers(count // 2, size=count)]
     for ours, theirs in zip(distinct(rows[:, 0]), np.unique(rows[:, 0], return_inverse=True), strict=True):
         assert np.array_equal(ours, theirs)
     unique, kinds = distinct_rows(rows)

@@ -47,7 +47,7 @@ def test_a_table_is_a_dictionary(size, queries):
     rng = np.random.default_rng(0)
     pool = np.append(np.arange(-500, 2500), rng.integers(-(2**63), 2**63, size=3000))
     keys, wanted = rng.permutation(pool)[:size], rng.choice(pool, queries)
-    table = Table()
+    table = Table(absent=-1)
     table.fill(keys, np.arange(size))
     expected = {key: place for place, key in enumerate(keys)}
-    assert table.get(wanted, -1).tolist() == [expected.get(key, -1) for key in wanted]
+    assert table.get(wanted).tolist() == [expected.get(key, -1) for key in wanted]

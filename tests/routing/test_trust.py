@@ -1,3 +1,5 @@
+import copy
+import dataclasses
 import pickle
 
 import numpy as np
@@ -110,3 +112,16 @@ def test_streams_refuse_what_they_cannot_do(trained):
         trained["default"].stream(switch_probability=1)
     with pytest.raises(TypeError, match="trained on ids"):
         trained["default"].stream().step("word")
+
+
+def test_a_routing_holds_its_own_answers_however_late_they_are_read(model, language):
+    inputs = [*language.sample(20, "a", seed=1)[0], *language.sample(20, "b", seed=1)[0]]
+    alone, copied = copy.copy(model).forget("b").forget("c"), [row.copy() for row in inputs]
+    routing, exact = alone.route(inputs), alone.route(copied, exact=True)
+    for row in inputs:
+        row[:] = 0
+    alone.learn(*language.sample(50, "b"), domain="b").forget("a")
+    for late in (pickle.loads(pickle.dumps(routing)), routing, dataclasses.replace(routing)):
+        assert (late.domains, late.best.tolist()) == (["a"] * 40, [0] * 40)
+        assert late.unknown.tolist() == exact.unknown.tolist()
+        np.testing.assert_allclose(late.discrepancy, exact.discrepancy, atol=1e-3)
