@@ -1,8 +1,11 @@
 """The `tddi` command. Commands import what they need when they run, so that `--help` is quick."""
 
+import atexit
+import gc
 import os
 import sys
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, fields, is_dataclass
 from datetime import datetime
 from importlib.metadata import version
@@ -14,9 +17,11 @@ from jsonargparse import ArgumentParser
 from tddi.commands.inspect import inspect
 from tddi.commands.learn import learn
 from tddi.commands.monitor import run_monitor
+from tddi.commands.options import Running
 from tddi.commands.route import route
 from tddi.studies.compare.settings import EXPERIMENT_ONLY, CompareSettings
 from tddi.studies.settings import ExperimentSettings, SweepSettings
+from tddi.studies.summary import printable
 
 
 def run_experiment(
@@ -40,56 +45,39 @@ def run_experiment(
     print(shown.headline(results), *tables, f"Report: {folder / 'report.html'}", sep="\n\n")
 
 
-def run_sweep(
-    settings: SweepSettings,
-    out: str = "runs/sweep",
-    workers: int | None = None,
-    scheduler: str | None = None,
-    device: str = "auto",
-) -> None:
+def run_sweep(settings: SweepSettings, running: Running, out: str = "runs/sweep") -> None:
     """Run the experiment over widths and seeds: does a wider model forget less?
 
     Args:
         out: The folder for results.csv, report.html and tensorboard/. Cells finished there are not run again.
-        workers: Local processes, of one thread each. By default one a core.
-        scheduler: The address of a Dask scheduler to run on instead.
-        device: auto, cpu, cuda or cuda:N.
     """
     from tddi.studies.sweep import sweep
     from tddi.studies.sweep_report import sweep_text
 
-    verbose = sys.stderr.isatty()
-    results = sweep(out=out, workers=workers, scheduler=scheduler, device=device, verbose=verbose, **asdict(settings))
-    print(sweep_text(results), f"Report: {Path(out, 'report.html')}", sep="\n\n")
-    if failures := results["failures"]:
-        lines = [", ".join(f"{name} {value}" for name, value in failure.items()) for failure in failures]
-        raise RuntimeError("\n  ".join([f"{len(failures)} cells failed; the same command tries them again", *lines]))
+    results = sweep(out=out, verbose=sys.stderr.isatty(), **asdict(running), **asdict(settings))
+    failures = [", ".join(f"{name} {value}" for name, value in cell.items()) for cell in results["failures"]]
+    _conclude(sweep_text(results), out, "cells", failures)
 
 
-def run_compare(
-    settings: CompareSettings,
-    out: str = "runs/compare",
-    workers: int | None = None,
-    scheduler: str | None = None,
-    device: str = "auto",
-) -> None:
+def run_compare(settings: CompareSettings, running: Running, out: str = "runs/compare") -> None:
     """Take TDDI and other continual learners through the same stream; measure accuracy, forgetting and cost.
 
     Args:
         out: The folder for results.csv and report.html. Methods finished there are not run again.
-        workers: Local processes, of one thread each. By default one a core.
-        scheduler: The address of a Dask scheduler to run on instead.
-        device: auto, cpu, cuda or cuda:N.
     """
     from tddi.studies.compare.study import compare
     from tddi.studies.compare.summary import compare_text
 
-    verbose = sys.stderr.isatty()
-    results = compare(out=out, workers=workers, scheduler=scheduler, device=device, verbose=verbose, **asdict(settings))
-    print(compare_text(results), f"Report: {Path(out, 'report.html')}", sep="\n\n")
-    if failures := results["failures"]:
-        lines = [f"{name}: {cause}" for name, cause in failures.items()]
-        raise RuntimeError("\n  ".join([f"{len(failures)} methods failed; the same command tries them again", *lines]))
+    results = compare(out=out, verbose=sys.stderr.isatty(), **asdict(running), **asdict(settings))
+    failures = [f"{name}: {cause}" for name, cause in results["failures"].items()]
+    _conclude(compare_text(results), out, "methods", failures)
+
+
+def _conclude(summary: str, out: str, tasks: str, failures: list[str]) -> None:
+    print(summary, f"Report: {Path(out, 'report.html')}", sep="\n\n")
+    if failures:
+        headline = f"{len(failures)} {tasks} failed; the same command tries them again"
+        raise RuntimeError("\n  ".join([headline, *failures]))
 
 
 # The fields of a command's dataclass arguments are options beside its other arguments.
@@ -103,8 +91,9 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "compare": run_compare,
 }
 # Fields that a command has no use for.
-_SKIPPED = {"compare": {*EXPERIMENT_ONLY}, "route": {"target", "time_format"}}
+_SKIPPED = {"compare": {*EXPERIMENT_ONLY}, "route": {"target", "time_format"}, "inspect": {"format", "device"}}
 _FLAGS = ("--fresh_reference", "--json", "--keep_open", "--mixed_ids")
+_OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 
 class _Options(ArgumentParser):
@@ -112,6 +101,8 @@ class _Options(ArgumentParser):
         """A flag takes no value, where jsonargparse would want `--json true`."""
         if names[0] in _FLAGS:
             details = {"action": "store_true", "default": details["default"], "help": details["help"]}
+        if names[0] == "--domain_name":
+            details = {"type": str, "help": details["help"]}  # or `null` would be no name
         return super().add_argument(*names, **details)
 
 
@@ -138,19 +129,38 @@ def _add_options(options: ArgumentParser, name: str) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    root = parser(sys.argv[1:] if arguments is None else arguments)
+    """Run a command. Without `arguments` they are the process's, which is then tuned for that one command."""
+    if arguments is None:
+        arguments = sys.argv[1:]
+        # Importing torch makes many objects that stay. The collector would walk them again and again, and at exit.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    root = parser(arguments)
     parsed = root.parse_args(arguments)
     command = _COMMANDS[parsed.command]
     try:
-        command(**_grouped(vars(root.instantiate(parsed)[parsed.command]), command))
-        sys.stdout.flush()
-    except BrokenPipeError:
-        # The reader, such as `head`, has had enough. Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        with _output():
+            command(**_grouped(vars(root.instantiate(parsed)[parsed.command]), command))
     except (ImportError, OSError, RuntimeError, TypeError, ValueError) as error:
-        sys.exit(f"tddi: error: {error}")
+        sys.exit("tddi: error: " + "\n".join(map(printable, str(error).split("\n"))))
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+@contextmanager
+def _output() -> Iterator[None]:
+    """Stop quietly if the reader, such as `head`, has had enough, and leave nothing for Python to flush at exit."""
+    try:
+        with suppress(BrokenPipeError):
+            yield
+    finally:
+        try:
+            sys.stdout.flush()
+        except OSError as error:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            if not isinstance(error, BrokenPipeError):
+                raise
 
 
 def _groups(command: Callable[..., None]) -> dict[str, Any]:

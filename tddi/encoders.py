@@ -1,8 +1,9 @@
 """Frozen encoders, which turn any sequence into a sequence of vectors."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import chain
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -39,18 +40,23 @@ class HuggingFaceEncoder(nn.Module):
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
     """
 
-    def __init__(self, name: str, *, pooled: bool = False, device: str | torch.device = "auto") -> None:
+    def __init__(self, name: str | Path, *, pooled: bool = False, device: str | torch.device = "auto") -> None:
         super().__init__()
         try:
             from transformers import AutoModel, AutoTokenizer
         except ImportError as error:
             raise ImportError("a Hugging Face encoder needs transformers: pip install 'tddi[hf]'") from error
         self.name, self.pooled = str(name), pooled
-        # Byte-level tokenizers know a word by the space before it.
-        self.tokenizer = AutoTokenizer.from_pretrained(
-            name, trust_remote_code=False, add_prefix_space=True, truncation_side="right"
-        )
-        model = AutoModel.from_pretrained(name, trust_remote_code=False, dtype=torch.float32)
+        try:
+            with _without_bars():
+                model = AutoModel.from_pretrained(name, trust_remote_code=False, dtype=torch.float32)
+                # Byte-level tokenizers know a word by the space before it.
+                self.tokenizer = AutoTokenizer.from_pretrained(
+                    name, trust_remote_code=False, add_prefix_space=True, truncation_side="right"
+                )
+        except (OSError, ValueError) as error:
+            kind = OSError if isinstance(error, OSError) else ValueError
+            raise kind(f"cannot load the encoder {self.name!r} from disk or the Hub: {one_line(error)}") from error
         self.features = model.config.hidden_size
         self.limit = min(self.tokenizer.model_max_length, getattr(model.config, "max_position_embeddings", 512))
         self.model = model.get_encoder() if model.config.is_encoder_decoder else model
@@ -98,9 +104,20 @@ class HuggingFaceEncoder(nn.Module):
                 yield part, padded[: len(parts[part])]
 
 
-def as_encoder(value: Encoder | str) -> Encoder:
+@contextmanager
+def _without_bars() -> Iterator[None]:
+    from transformers.utils import logging
+
+    with ExitStack() as restore:
+        if logging.is_progress_bar_enabled():
+            logging.disable_progress_bar()
+            restore.callback(logging.enable_progress_bar)
+        yield
+
+
+def as_encoder(value: Encoder | str | Path) -> Encoder:
     """The encoder itself, or the Hugging Face model of that name."""
-    if isinstance(value, str):
+    if isinstance(value, str | Path):
         return HuggingFaceEncoder(value)
     if isinstance(value, type) or not callable(value):
         raise TypeError(f"encoder must be a module, a function or a Hugging Face name, but got {value!r}")
@@ -120,6 +137,7 @@ def encode(encoder: Encoder, rows: list[Any]) -> list[np.ndarray]:
             encoded = _each(_vectors, _all_at_once(encoder.encode_batch, sequences))
         else:
             encoded = _each(lambda sequence: _vectors(encoder(sequence)), sequences)
+    encoded = {row: vectors for row, vectors in encoded.items() if vectors.size}
     features = next((vectors.shape[1] for vectors in encoded.values()), 0)
     for row, vectors in encoded.items():
         if vectors.shape[1] != features:

@@ -1,6 +1,7 @@
 """`DomainRouter` as a scikit-learn estimator."""
 
 import copy
+import re
 from dataclasses import replace
 from numbers import Number
 from typing import Any, Literal, Self
@@ -61,6 +62,8 @@ class DomainClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         """Learn new labels, or more of old ones. `classes` is ignored, since a label may come at any time."""
         fresh = not hasattr(self, "router_")
         y = column_or_1d(y, warn=True)
+        if y.dtype == object and (missing := [row for row, label in enumerate(y) if label is None or label != label]):
+            raise ValueError(f"y[{missing[0]}] is {y[missing[0]]!r}, but every row needs a label")
         check_classification_targets(y)
         is_matrix = self.kind != "tokens" and _is_matrix(X) if fresh else self.is_matrix_
         inputs = self._sequences(X, is_matrix, reset=fresh)
@@ -77,7 +80,8 @@ class DomainClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
             try:
                 router.learn(_safe_indexing(inputs, rows), domain=contexts.setdefault(label, str(label) or "''"))
             except (TypeError, ValueError) as error:
-                error.add_note(f"inputs are the rows of X with the label {label!r}")
+                error.args = (_in_terms_of_x(str(error), rows),)
+                error.add_note(f"while learning the label {label!r}")
                 raise
         self.is_matrix_: bool = is_matrix
         self.classes_: np.ndarray = labels
@@ -121,6 +125,11 @@ class DomainClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         # A `ColumnTransformer` hands over texts as a table of one column.
         is_column = getattr(X, "shape", ())[1:] == (1,) and np.asarray(X).dtype.kind in "OU"
         return np.asarray(X)[:, 0] if is_column else X
+
+
+def _in_terms_of_x(message: str, rows: np.ndarray) -> str:
+    """The router counts among one label's rows."""
+    return re.sub(r"inputs\[(\d+)\]", lambda match: f"X[{rows[int(match[1])]}]", message)
 
 
 def _is_matrix(X: Any) -> bool:

@@ -1,4 +1,5 @@
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ import torch
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 from torch import nn
 from transformers import BertConfig, BertModel, PreTrainedTokenizerFast
+from transformers.utils import logging
 
 from tddi import HuggingFaceEncoder
 from tddi.encoders import as_encoder, encode
@@ -74,6 +76,23 @@ def test_padding_changes_nothing(bert, pooled):
 def test_a_text_encoder_names_the_row_that_holds_ids(bert):
     with pytest.raises(ValueError, match=r"inputs\[2\].*not numbers"):
         encode(as_encoder(bert[0]), ["the cat", "", [3, 4]])
+
+
+def test_loading_is_quiet_and_leaves_the_users_bars_on(bert, capfd):
+    capfd.readouterr()
+    as_encoder(Path(bert[0]))
+    assert capfd.readouterr() == ("", "")
+    assert logging.is_progress_bar_enabled()
+
+
+def test_a_folder_without_a_model_is_named(tmp_path):
+    with pytest.raises(ValueError, match=f"^cannot load the encoder '{tmp_path}'.*$"):
+        as_encoder(tmp_path)
+
+
+def test_a_text_in_which_the_encoder_finds_nothing_has_no_steps():
+    blank, words = encode(lambda text: [[len(word), 1] for word in text.split()], [" ", "to be"])
+    assert (blank.shape, words.tolist()) == ((0, 2), [[2, 1], [2, 1]])
 
 
 def test_a_missing_extra_is_named(monkeypatch):

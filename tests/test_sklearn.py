@@ -93,3 +93,10 @@ def test_float_sequences_and_an_encoder(fitted):
     assert clone(fitted).fit(sequences, labels).score(list(sequences), labels) == 1
     encoding = clone(fitted).set_params(encoder=lambda text: features[int(text)])
     assert encoding.fit([str(row) for row in range(60)], labels[:60]).predict(["71", "70"]).tolist() == [1, 0]
+
+
+def test_a_gap_is_named_by_its_row_in_the_whole_data():
+    with pytest.raises(TypeError, match=r"^X\[2\] is None"):
+        DomainClassifier(8, training=TINY).fit(["a b", "c d", None], ["x", "y", "y"])
+    with pytest.raises(ValueError, match=r"^y\[1\] is None"):
+        DomainClassifier(8, training=TINY).fit(["a b", "c d"], ["x", None])

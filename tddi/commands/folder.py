@@ -28,7 +28,13 @@ _AFTER = "after_revision"
 _UNFINISHED = re.compile(r"\.tddi\.lock|tensors-[0-9a-f]{16}\.safetensors|\..*\.\d+\.partial")
 _DAMAGED = "damaged; delete it, and give the columns as options"
 _POSITION = re.compile(r"\b(input|target|time)s\[(\d+)\]")
-_TASK_ARGUMENT = re.compile(r"task='(\w+)'")
+_AS_OPTIONS = {
+    "task='classes'": "--task classes",
+    "task='regression'": "--task regression",
+    "without times=, window": "without --time, --window",
+    "with times, window must be a timedelta or": "with --time, --window must be",
+    "divide milliseconds by 1000": "give --time_format milliseconds if it counts those",
+}
 
 
 def open_model(folder: Path, encoder: str | None, **options: Any) -> TDDI | DomainRouter:
@@ -116,12 +122,14 @@ def _write_or_remove(path: Path, text: str | None) -> None:
 
 @contextmanager
 def naming_places(source: str, rows: Rows) -> Iterator[None]:
-    """Reword the model's `inputs[3]` as the line of the file, and its `task=` as the option."""
+    """Reword the model's `inputs[3]` as the line of the file, and its arguments as options."""
     try:
         yield
     except (TypeError, ValueError) as error:
         cause = _POSITION.sub(lambda match: f"the {match[1]} at {rows.place(int(match[2]))}", str(error))
-        raise ValueError(f"{source}: " + _TASK_ARGUMENT.sub(r"--task \1", cause)) from error
+        for argument, option in _AS_OPTIONS.items():
+            cause = cause.replace(argument, option)
+        raise ValueError(f"{source}: {cause}") from error
 
 
 def fixed_targets(description: dict[str, Any]) -> tuple[str | None, bool | None]:

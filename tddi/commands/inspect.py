@@ -7,20 +7,20 @@ from pathlib import Path
 from typing import Any
 
 from tddi.commands.folder import open_model, usual_columns
+from tddi.commands.options import Opening
 from tddi.studies.summary import as_text, printable
 
 _SIZES = ("steps", "parameters", "bytes")
 
 
-def inspect(model: str, json: bool = False, encoder: str | None = None) -> None:
+def inspect(model: str, opening: Opening, json: bool = False) -> None:
     """Show a model's contexts, sizes and settings.
 
     Args:
         model: The model's folder.
         json: Write one JSON object instead of tables.
-        encoder: The name of the Hugging Face encoder that the model was made with.
     """
-    description = open_model(Path(model), encoder, device="cpu").describe()
+    description = open_model(Path(model), opening.encoder, device="cpu").describe()
     description["columns"] = {name: value for name, value in asdict(usual_columns(Path(model))).items() if value}
     if json:
         print(dumps(description, indent=2))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import unicodedata
 from collections import defaultdict
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from tddi.commands.folder import (
     sole_writer,
     usual_columns,
 )
+from tddi.commands.options import Opening
 from tddi.data.layout import Columns, Rows
 from tddi.settings import Task, Training
 
@@ -37,6 +38,11 @@ class NewModel:
     seed: int | None = None
     task: Task | None = None
     training: dict[str, int | float] | None = None
+
+    def __post_init__(self) -> None:
+        known = [field.name for field in fields(Training)]
+        if unknown := [name for name in self.training or {} if name not in known]:
+            raise ValueError(f"--training has no field {unknown[0]!r}; choose from {', '.join(known)}")
 
     def create(self, has_targets: bool, **options: Any) -> Any:
         from tddi.model import TDDI
@@ -60,12 +66,10 @@ def learn(
     data: str,
     columns: Columns,
     new: NewModel,
+    opening: Opening,
     domain_name: str | None = None,
     window: int | str | None = None,
     keep_open: bool = False,
-    format: str | None = None,
-    encoder: str | None = None,
-    device: str = "auto",
 ) -> None:
     """Create or extend a model from a file. Without a target column, the model only routes.
 
@@ -75,29 +79,30 @@ def learn(
         domain_name: The domain of a whole file that has no domain column.
         window: Without domains, find them in windows of a duration (24h with --time) or of a number of sequences.
         keep_open: Save the last window unlearned, for the next file to continue.
-        format: csv, tsv, jsonl, json, parquet, conllu or txt, with .gz if gzipped. By default the file's suffix.
-        encoder: The name of a Hugging Face encoder. Every later command on the model needs it too.
-        device: auto, cpu, cuda or cuda:N.
     """
     from tddi.data.rows import read_rows
 
-    folder, verbose = Path(model), sys.stderr.isatty()
+    folder, encoder = Path(model), opening.encoder
+    runtime = {"device": opening.device, "verbose": sys.stderr.isatty()}
     with sole_writer(folder):
-        learner: Any = open_model(folder, encoder, device=device, verbose=verbose) if holds_model(folder) else None
+        learner: Any = open_model(folder, encoder, **runtime) if holds_model(folder) else None
         task: str | None = new.task
         per_step = None
         if learner is not None:
             description = learner.describe()
             new.check(description, folder)
             task, per_step = fixed_targets(description)
-        rows = read_rows(data, columns, usual=usual_columns(folder), file_format=format, task=task, per_step=per_step)
+            if not learner.settings.has_targets:
+                if columns.target:
+                    raise ValueError(f"{folder} only routes, so it cannot learn a --target; make a new model for that")
+                columns = replace(columns, target="")
+        usual = usual_columns(folder)
+        rows = read_rows(data, columns, usual=usual, file_format=opening.format, task=task, per_step=per_step)
         groups = _by_domain(rows, domain_name, observes=window is not None or keep_open)
         if learner is None:
-            learner = new.create(rows.targets is not None, encoder=encoder, device=device, verbose=verbose)
+            learner = new.create(rows.targets is not None, encoder=encoder, **runtime)
         elif learner.settings.has_targets and rows.targets is None:
             raise ValueError(f"{folder} predicts a target, but {data} has none; name its column with --target")
-        elif not learner.settings.has_targets and columns.target:
-            raise ValueError(f"{folder} only routes, so it cannot learn a --target; make a new model for that")
 
         _warn_of_lookalikes([*learner.contexts, *groups], new_names=set(groups) - set(learner.contexts))
         for domain, group in groups.items():

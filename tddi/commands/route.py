@@ -1,63 +1,51 @@
 """`tddi route`."""
 
-import gc
 import json
-import sys
+import math
 from pathlib import Path
 from typing import Any
 
 from tddi.commands.folder import naming_places, open_model, usual_columns
+from tddi.commands.options import Opening
 from tddi.data.layout import Columns, Rows
 
 
-def route(
-    model: str,
-    data: str,
-    columns: Columns,
-    format: str | None = None,
-    encoder: str | None = None,
-    device: str = "auto",
-) -> None:
+def route(model: str, data: str, columns: Columns, opening: Opening) -> None:
     """Write each sequence's domain, and the prediction if the model makes one, as JSON Lines.
 
     Args:
         model: The model's folder.
         data: A file, a folder of JSON files, a Hub data set, or - for standard input.
-        format: csv, tsv, jsonl, json, parquet, conllu or txt, with .gz if gzipped. By default the file's suffix.
-        encoder: The name of the Hugging Face encoder that the model was made with.
-        device: auto, cpu, cuda or cuda:N.
     """
     from tddi.data.rows import stream_rows
 
-    # Importing torch makes many objects that stay, and the collector would walk them again and again.
-    gc.disable()
-    try:
-        router = open_model(Path(model), encoder, device=device)
-    finally:
-        gc.freeze()
-        gc.enable()
+    router = open_model(Path(model), opening.encoder, device=opening.device)
     if not router.contexts:
         raise ValueError(f"{model} has no context yet; run tddi learn without --keep_open to close its window")
     encode = json.JSONEncoder(default=_plain).encode
-    for rows in stream_rows(data, columns, usual=usual_columns(Path(model)), file_format=format):
+    for rows in stream_rows(data, columns, usual=usual_columns(Path(model)), file_format=opening.format):
         with naming_places(data, rows):
             fields = _fields(router, rows)
         answers = (dict(zip(fields, values, strict=True)) for values in zip(*fields.values(), strict=True))
-        sys.stdout.write("".join(f"{encode(answer)}\n" for answer in answers))
-        sys.stdout.flush()
+        print("\n".join(map(encode, answers)), flush=True)
 
 
 def _fields(router: Any, rows: Rows) -> dict[str, list[Any]]:
     routing = router.route(rows.inputs)
     fields = {
-        "id": rows.ids,
-        "time": rows.times,
+        "id": _finite(rows.ids),
+        "time": _finite(rows.times),
         "domain": routing.domains,
         "probability": routing.probabilities.max(1).astype(float).round(6).tolist(),
         "unknown": routing.unknown.tolist(),
         "prediction": router.predict(rows.inputs, routing=routing) if router.settings.has_targets else None,
     }
     return {name: values for name, values in fields.items() if values is not None}
+
+
+def _finite(cells: list[Any] | None) -> list[Any] | None:
+    """JSON has no NaN, which pandas writes for a missing number."""
+    return cells and [None if isinstance(cell, float) and not math.isfinite(cell) else cell for cell in cells]
 
 
 def _plain(value: Any) -> Any:

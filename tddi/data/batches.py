@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import UTC
 from itertools import chain
@@ -16,12 +18,16 @@ _MOST_WAITING = 2048
 Record = dict[str, Any]
 
 
-class Entry(NamedTuple):
-    """A record, where it starts ("line 7"), and for CSV and TSV what separated its cells."""
+class Header(NamedTuple):
+    """The first row of a CSV or TSV file, and what separates its cells."""
 
-    place: str
-    record: Record
-    delimiter: str | None = None
+    names: list[str]
+    unnamed: set[str]
+    delimiter: str
+
+
+# Where a row starts ("line 7"), and its record and None, or its cells and their header.
+Entry = tuple[str, Any, Header | None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,10 +46,15 @@ class Batch:
 
     @classmethod
     def of_entries(cls, entries: Sequence[Entry]) -> Batch:
-        """A field that a record lacks is None."""
-        places, records, delimiters = zip(*entries, strict=True)
-        names = dict.fromkeys(chain.from_iterable(records))
-        return cls({name: [record.get(name) for record in records] for name in names}, list(places), delimiters[0])
+        """A field that a record lacks is None. A column with neither a name nor a value is left out."""
+        places, rows, header = [entry[0] for entry in entries], [entry[1] for entry in entries], entries[0][2]
+        if header is None:
+            names = dict.fromkeys(chain.from_iterable(rows))
+            return cls({name: [record.get(name) for record in rows] for name in names}, places)
+        cells, width = list(chain.from_iterable(rows)), len(header.names)
+        columns = {name: cells[place::width] for place, name in enumerate(header.names)}
+        kept = {name: column for name, column in columns.items() if name not in header.unnamed or any(column)}
+        return cls(kept, places, header.delimiter)
 
     @classmethod
     def of_arrow(cls, table: Any, rows_before: int = 0) -> Batch:
@@ -66,6 +77,14 @@ class Batch:
                 raise self.fault(row, name, "the value is missing")
         return cells
 
+    def labels(self, name: str) -> list[Any]:
+        """The cells of a column that holds one name or number a row."""
+        cells = self.filled(name)
+        for row, cell in enumerate(cells):
+            if isinstance(cell, (bytes, dict, list)):
+                raise self.fault(row, name, f"expected a name or a number, but got a {type(cell).__name__}")
+        return cells
+
     def fault(self, row: int, name: str, cause: str) -> ValueError:
         return ValueError(f"{self.places[row]}, column {name!r}: {cause}")
 
@@ -78,6 +97,16 @@ def _arrow_cells(column: Any) -> list[Any]:
     # pyarrow imports pandas for nanoseconds and for time zones.
     times = column.cast(pa.timestamp("us"), safe=False).to_pylist()
     return [time and time.replace(tzinfo=UTC) for time in times] if column.type.tz else times
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Parsed rows hold no cycles, and the garbage collector would walk them all again as they pile up."""
+    with ExitStack() as resume:
+        if gc.isenabled():
+            gc.disable()
+            resume.callback(gc.enable)
+        yield
 
 
 def gathered(

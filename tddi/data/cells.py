@@ -46,17 +46,23 @@ def read_targets(batch: Batch, name: str, task: str | None, numbers: Numbers) ->
     cells = batch.filled(name)
     if any(isinstance(cell, list) for cell in cells):
         return cells
-    if task == "regression" or (task is None and _are_real(cells, batch)):
+    if task == "regression" or (task is None and _are_real(cells, batch, name)):
         return numbers.column(batch, name).tolist()
-    return [cell if isinstance(cell, str | int | float) else str(cell) for cell in cells]
+    return [cell if isinstance(cell, str | int | float) else str(cell) for cell in batch.labels(name)]
 
 
-def _are_real(cells: list[Any], batch: Batch) -> bool:
+def _are_real(cells: list[Any], batch: Batch, name: str) -> bool:
     """Mostly, not wholly: a stray `n/a` among measurements is an error, not a reason to make classes of them."""
+    if any(not isinstance(cell, str | int) and hasattr(cell, "__float__") for cell in cells):
+        return True
+    numerals = [cell for cell in cells if isinstance(cell, str) and _NUMERAL.fullmatch(cell)]
+    decimal = next((cell for cell in numerals if "." in cell or "," in cell), None)
+    if decimal is None or len(numerals) <= len(cells) / 2:
+        return False
     if batch.delimiter is None:
-        return any(not isinstance(cell, str | int) and hasattr(cell, "__float__") for cell in cells)
-    numerals = [cell for cell in cells if _NUMERAL.fullmatch(cell)]
-    return len(numerals) > len(cells) / 2 and any("." in cell or "," in cell for cell in numerals)
+        cause = f"{decimal!r} is a number stored as text; give --task regression, or classes if it is a label"
+        raise batch.fault(cells.index(decimal), name, cause)
+    return True
 
 
 def _spells_lists(batch: Batch, name: str) -> bool:
@@ -83,7 +89,7 @@ def _sequence(cell: Any) -> Any:
         raise ValueError(f"expected text or a list, but got a {type(cell).__name__}")
     if len(cell) and isinstance(cell[0], list | np.ndarray):
         return _steps(cell)
-    if any(isinstance(item, float) for item in cell):
+    if float in map(type, cell):
         raise ValueError(f"{_NOT_STEPS}: [[1.5], [2.5]] is two steps, and [[1.5, 2.5]] is one")
     return cell
 

@@ -32,7 +32,8 @@ def named_column(columns: Sequence[str], name: str, option: str = "column") -> s
     """The column that the user named with `--option`."""
     found = name if name in columns else find_column(columns, name, option)
     if found is None:
-        raise ValueError(f"no column {name!r}; {_hint(columns, option)}")
+        other = ", or learn the whole file as one domain with --domain_name" if option == "domain" else ""
+        raise ValueError(f"no column {name!r}; {_hint(columns, option)}{other}")
     return found
 
 

@@ -17,7 +17,7 @@ def parse_conllu(lines: Iterable[str]) -> Iterator[Entry]:
     for is_blank, numbered_lines in groupby(enumerate(lines, start=1), lambda numbered: not numbered[1].strip()):
         block = [] if is_blank else list(numbered_lines)
         if record := _sentence(block):
-            yield Entry(f"line {block[0][0]}", record)
+            yield f"line {block[0][0]}", record, None
 
 
 def _sentence(block: list[tuple[int, str]]) -> Record | None:

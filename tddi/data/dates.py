@@ -13,7 +13,7 @@ from dateutil import parser
 from tddi.data.layout import TimeFormat
 from tddi.data.numbers import Numbers
 
-_COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
+_COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{4}|\d{6})?")
 _ALL_DIGITS_DATE = re.compile(r"(?<![\d:./-])(\d\d?)([./ -]) ?(\d\d?)\2 ?(\d{4}|\d\d?)(?![\d:])")
 # dateutil would read GMT+2 as POSIX does: two hours west.
 _ZONE_BEFORE_OFFSET = re.compile(r"(GMT|UTC)(?=[-+]\d)")
@@ -29,7 +29,7 @@ Fault = Callable[[int, str], ValueError]
 def read_times(cells: list[Any], given: TimeFormat | None, numbers: Numbers, fault: Fault) -> list[Any]:
     """Datetimes, or seconds. One order of day and month holds for the whole column."""
     if given is None and all(_COMPACT_DATE.fullmatch(str(cell)) for cell in cells):
-        cells = [str(cell) for cell in cells]
+        cells = [f"{cell[:8]}T{cell[8:]}".removesuffix("T") for cell in map(str, cells)]
     elif given not in _ORDERS:
         values = numbers.values(cells)
         if np.isfinite(values).all():

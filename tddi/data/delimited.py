@@ -6,21 +6,17 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice, pairwise
-from typing import Any
 
-from tddi.data.batches import Entry
-from tddi.data.columns import TEXT_COLUMNS, list_in
+from tddi.data.batches import Entry, Header
+from tddi.data.columns import TEXT_COLUMNS
 
 _DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\x1f"
 _SAMPLE_LINES = 200
 _MOST_TITLE_ROWS = 4
 _LONGEST_CELL = 2**31 - 1
-# No leading zeros and no more digits than a float holds: `007` and long ids are names.
-_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+][0-9]+)?")
 _TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
 _FIGURE_OR_EMPTY = re.compile(r"[-+.,\d\s]*|=.*")
-_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2},[0-9]{3}")
 
 _IsHeader = Callable[[list[str]], bool]
 
@@ -41,21 +37,11 @@ def parse_delimited(lines: Iterable[str], usual_delimiter: str, expected: Sequen
         names = [name or f"column_{index + 1}" for index, name in enumerate(header)]
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise ValueError(f"the header has two columns called {repeated[0]!r}")
-        unnamed = set(names) - set(header)
+        columns = Header(names, set(names) - set(header), delimiter)
+        folded = {name.casefold() for name in header}
         for line, row in _without_totals(numbered_rows):
-            if row != header:
-                record = dict(zip(names, _fitted(row, header, line), strict=False))
-                for name in unnamed:
-                    if not record[name]:
-                        del record[name]
-                yield Entry(f"line {line}", record, delimiter)
-
-
-def typed(cells: list[str | None], delimiter: str) -> list[Any]:
-    """A whole column as numbers or as lists if it is nothing else, and otherwise as text."""
-    texts = [cell or "" for cell in cells]
-    numerals = _with_decimal_points(texts) if delimiter == ";" else texts
-    return _all_parsed(numerals, _number_in) or _all_parsed(texts, list_in) or [text or None for text in texts]
+            if not (row[0].casefold() in folded and _repeats(row, header, line)):
+                yield f"line {line}", row if len(row) == len(header) else _fitted(row, header, line), columns
 
 
 @contextmanager
@@ -73,13 +59,20 @@ def _numbered_rows(lines: Iterable[str], delimiter: str, strict: bool = True) ->
     line = 1
     try:
         for row in reader:
-            if any(cells := [cell.strip() for cell in row]):
+            if reader.line_num > line and strict and delimiter == "\t" and _swallows_rows(row):
+                raise csv.Error
+            if any(cells := [*map(str.strip, row)]):
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
         raise ValueError(
             f"line {line} has a stray or unclosed quote; quote the whole cell and double the quotes inside it"
         ) from error
+
+
+def _swallows_rows(row: list[str]) -> bool:
+    """TSV is often written without quoting, and two stray quotes would then join all the rows between them."""
+    return len(row) > 1 and all(line.count("\t") == len(row) - 1 for line in "\t".join(row).split("\n"))
 
 
 def _without_totals(numbered_rows: Iterable[tuple[int, list[str]]]) -> Iterator[tuple[int, list[str]]]:
@@ -147,34 +140,22 @@ def _count_title_rows(rows: list[list[str]], is_header: _IsHeader) -> int:
     return len(rows)
 
 
+def _repeats(row: list[str], header: list[str], line: int) -> bool:
+    """Whether this is the header again, as in files that were joined."""
+    if len(header) == 1:
+        return row == header
+    again, first = ([cell.casefold() for cell in cells] for cells in (row, header))
+    if again != first and sorted(again) == sorted(first):
+        raise ValueError(f"line {line} repeats the header in another order; read the two parts as two files")
+    return again == first
+
+
 def _fitted(row: list[str], header: list[str], line: int) -> list[str]:
     if any(row[len(header) :]):
         raise ValueError(
             f"line {line} has {len(row)} cells but the header has {len(header)}; "
-            "put quotes around text that contains the delimiter"
+            "put quotes around text that contains the delimiter, or delete any notes above the header"
         )
     if any(header[len(row) :]):
         raise ValueError(f"line {line} has only {len(row)} of the header's {len(header)} cells")
-    return row + [""] * (len(header) - len(row))
-
-
-def _with_decimal_points(cells: list[str]) -> list[str]:
-    # 1,234 could be a thousand or about one: it takes another cell of the column to tell.
-    if any("." in cell for cell in cells) or all(_THOUSANDS.fullmatch(cell) for cell in cells if "," in cell):
-        return cells
-    return [cell.replace(",", ".") for cell in cells]
-
-
-def _all_parsed(cells: list[str], parse: Callable[[str], Any]) -> list[Any] | None:
-    values = []
-    for cell in cells:
-        values.append(parse(cell))
-        if cell and values[-1] is None:
-            return None
-    return values
-
-
-def _number_in(cell: str) -> float | None:
-    if not _NUMBER.fullmatch(cell):
-        return None
-    return int(cell) if cell.lstrip("-").isdigit() else float(cell)
+    return row[: len(header)] + [""] * (len(header) - len(row))

@@ -18,7 +18,7 @@ def blaming(source: object) -> Iterator[None]:
         raise ValueError(f"{source}: not UTF-8 text; save it again as UTF-8") from error
     except _DAMAGED_ARCHIVE as error:
         raise ValueError(f"{source}: the archive is truncated or damaged ({one_line(error)})") from error
-    except ValueError as error:
+    except (RecursionError, ValueError) as error:
         raise ValueError(f"{source}: {one_line(error)}") from error
     except OSError as error:
         # Subclasses from other libraries take other arguments.

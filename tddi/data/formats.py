@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gzip
 import io
-import json
 import math
 import sys
 import zipfile
@@ -13,9 +12,9 @@ from contextlib import contextmanager
 from pathlib import Path, PurePath, PurePosixPath
 from typing import IO, TYPE_CHECKING, Any
 
-from tddi.data.batches import Batch, Entry, Record, gathered, gathered_live
+from tddi.data.batches import Batch, Entry, Record, collector_paused, gathered, gathered_live
 from tddi.data.conllu import parse_conllu
-from tddi.data.delimited import parse_delimited, typed
+from tddi.data.delimited import parse_delimited
 from tddi.data.errors import blaming
 from tddi.data.records import parse_json, parse_json_lines, parse_json_member
 
@@ -39,15 +38,12 @@ _TEXT_PARSERS: dict[str, _Parser] = {
 _SUFFIXES = (*_TEXT_PARSERS, ".parquet", ".zip")
 
 
+@collector_paused()
 def read_table(path: Path) -> pa.Table:
     """The rows of a file, or of the JSON files in a folder or a zip; never an empty table."""
+    from tddi.data.tables import as_table
+
     return as_table(only(read_batches(path, WHOLE)))
-
-
-def as_table(batch: Batch) -> pa.Table:
-    import pyarrow as pa
-
-    return pa.table({name: _to_array(name, cells, batch.delimiter) for name, cells in batch.columns.items()})
 
 
 def only(batches: Iterable[Batch]) -> Batch:
@@ -105,8 +101,10 @@ def _text_entries(path: Path | None, name: PurePath, expected: Sequence[str]) ->
     def counted(lines: Iterable[str]) -> Iterator[str]:
         nonlocal position
         for line in lines:
+            if not position and "\0" in line[:2]:
+                raise ValueError("looks like UTF-16, not UTF-8 text; save it again as UTF-8")
             position += len(line)
-            yield line
+            yield line.removeprefix("\N{BYTE ORDER MARK}")  # joined files have one each
 
     with _opened(path, name) as stream, _as_text(stream) as text:
         for entry in _TEXT_PARSERS[_format_suffix(name)](counted(text), expected):
@@ -116,11 +114,11 @@ def _text_entries(path: Path | None, name: PurePath, expected: Sequence[str]) ->
 def _parse_lines(lines: Iterable[str]) -> Iterator[Entry]:
     for number, line in enumerate(lines, start=1):
         if text := line.strip():
-            yield Entry(f"line {number}", {"text": text})
+            yield f"line {number}", {"text": text}, None
 
 
 def _numbered(records: list[Record]) -> list[Entry]:
-    return [Entry(f"record {number}", record) for number, record in enumerate(records, start=1) if record]
+    return [(f"record {number}", record, None) for number, record in enumerate(records, start=1) if record]
 
 
 def _record_batches(records: list[Record]) -> list[Batch]:
@@ -160,18 +158,3 @@ def _member_records(names: Iterable[str], open_member: Callable[[str], IO[bytes]
 
 def _is_visible_json(path: PurePath) -> bool:
     return _format_suffix(path) == ".json" and not any(part.startswith(".") for part in path.parts)
-
-
-def _to_array(name: str, cells: Any, delimiter: str | None) -> pa.Array:
-    import pyarrow as pa
-
-    if not isinstance(cells, list):
-        return cells
-    cells = cells if delimiter is None else typed(cells, delimiter)
-    try:
-        return pa.array(cells)
-    except (pa.ArrowException, OverflowError) as error:
-        # As text, a broken list of numbers would pass for a sentence.
-        if all(isinstance(cell, list | None) for cell in cells):
-            raise ValueError(f"the lists in column {name!r} mix types ({error})") from error
-        return pa.array([cell if isinstance(cell, str | None) else json.dumps(cell) for cell in cells])

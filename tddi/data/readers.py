@@ -12,7 +12,7 @@ from tddi.data.batches import Batch
 from tddi.data.columns import document_column, document_in
 from tddi.data.download import RECIPE_BOX, cached_recipe_box
 from tddi.data.errors import blaming
-from tddi.data.formats import WHOLE, as_table, only, read_batches, read_table
+from tddi.data.formats import WHOLE, only, read_batches, read_table
 from tddi.data.hub import is_hub_name, read_from_hub
 
 if TYPE_CHECKING:
@@ -58,6 +58,8 @@ def read_documents(source: str | Path, column: str | None = None) -> Iterator[st
         column: The column with the text. By default the first of `instructions`, `directions` and
             `text` that exists, in any letter case, or else the only text column.
     """
+    from tddi.data.tables import as_table
+
     with blaming(source):
         batches = (batch for batch in source_batches(source, _DOCUMENT_BYTES, None, ()) if batch.places)
         first, found = only(islice(batches, 1)), False

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tddi.data.batches import Entry, Record
-from tddi.data.columns import RECIPE_COLUMNS
+from tddi.data.columns import RECIPE_COLUMNS, TEXT_COLUMNS
 
 
 def parse_json(text: str) -> list[Record]:
-    """The records of a whole file: an array, an object of id -> record, or one recipe."""
+    """The records of a whole file: an array, an object of id -> record or of columns, or one recipe."""
     value = _decode(text)
     if _is_one_record(value) and not any(key.strip().casefold() in RECIPE_COLUMNS for key in value):
         wrapped = [item for item in value.values() if isinstance(item, list)]
@@ -34,7 +34,7 @@ def parse_json_lines(lines: Iterable[str]) -> Iterator[Entry]:
             raise ValueError(f"{place} starts an array, not an object; a JSON array needs the suffix .json")
         try:
             if line.strip() and (record := _record(json.loads(line.rstrip()), place)):
-                yield Entry(place, record)
+                yield place, record, None
         except json.JSONDecodeError as error:
             raise _invalid_json(error, number) from error
 
@@ -45,7 +45,7 @@ def _decode(text: str) -> Any:
     except json.JSONDecodeError as error:
         # datasets and Spark write JSON Lines under the suffix .json.
         if error.msg == "Extra data" and text.lstrip().startswith("{") and error.colno == 1:
-            return [entry.record for entry in parse_json_lines(text.split("\n"))]
+            return [record for _, record, _ in parse_json_lines(text.split("\n"))]
         raise _invalid_json(error, error.lineno) from error
 
 
@@ -58,11 +58,22 @@ def _is_one_record(value: Any) -> bool:
     return isinstance(value, dict) and not all(isinstance(item, dict | None) for item in value.values())
 
 
+def _holds_columns(value: dict[str, Any]) -> bool:
+    """Whether this is column -> row -> cell, as pandas writes a table, and not id -> record."""
+    first = next(iter(value.values()), None)
+    if not first or not all(column and column.keys() == first.keys() for column in value.values()):
+        return False
+    return all(map(str.isdigit, first)) or any(name.casefold() in TEXT_COLUMNS for name in value.keys() - first.keys())
+
+
 def _records(value: Any) -> list[Record]:
     if isinstance(value, list):
         return [_record(item, f"item {number}") for number, item in enumerate(value, start=1)]
     if _is_one_record(value):
         return [value]
+    if isinstance(value, dict) and _holds_columns(value):
+        rows = next(iter(value.values()))
+        return [{name: column[row] for name, column in value.items()} for row in rows]
     if isinstance(value, dict):
         return [{"id": key, **record} for key, record in value.items() if record]
     raise ValueError("expected a JSON array or object")

@@ -10,6 +10,7 @@ from tddi.data.layout import Columns
 USUAL_INPUTS = ("text", "tokens", "features")
 # Two letters in a row, which numbers and ISO dates lack.
 _WORD = re.compile(r"[^\W\d_]{2}")
+_MOST_WORDS_IN_A_NAME = 2
 
 
 @dataclass(frozen=True)
@@ -38,16 +39,20 @@ def find_roles(batch: Batch, given: Columns, usual: Columns) -> Roles:
     def column(option: str, *defaults: str | None) -> str | None:
         if (name := getattr(given, option)) is not None:
             return named_column(names, name, option) if name else None
-        return next(filter(None, (find_column(names, name, option) for name in defaults if name)), None)
+        return next(filter(None, (find_column(free, name, option) for name in defaults if name)), None)
 
+    free = names
     channels = [named_column(names, name, "channels") for name in _channels(names, given, usual)]
+    source = None if channels else column("input", usual.input, *USUAL_INPUTS)
+    # An input that happens to be called `target` or `domain` is not also that.
+    free = [name for name in names if name not in (source, *channels)]
     run_length = given.run_length or usual.run_length
     target, domain = column("target", usual.target, "target"), column("domain", usual.domain, "domain")
     roles = Roles(None, channels, target, domain, column("time"), column("id", usual.id if channels else None), None)
     if not channels:
         if given.run_length or given.mixed_ids:
             raise ValueError("--run_length and --mixed_ids need --channels, the columns of numbers")
-        return replace(roles, input=column("input", usual.input, *USUAL_INPUTS) or _only_text_column(batch, roles))
+        return replace(roles, input=source or _only_text_column(batch, roles))
     if roles.id or run_length:
         return replace(roles, run_length=run_length)
     if usual.id:
@@ -76,6 +81,10 @@ def _only_text_column(batch: Batch, roles: Roles) -> str:
         raise ValueError(
             f"cannot tell which column holds the input; choose one of {listed(list(batch.columns))} with --input, "
             "or columns of numbers with --channels"
+        )
+    if len(batch.columns) == 1 and batch.delimiter and len(candidates[0].split()) > _MOST_WORDS_IN_A_NAME:
+        raise ValueError(
+            f"the header {candidates[0]!r} looks like data; add a first line `text`, or name the column with --input"
         )
     return candidates[0]
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tddi.data.batches import BATCH_BYTES, Batch
+from tddi.data.batches import BATCH_BYTES, Batch, collector_paused
 from tddi.data.cells import InputColumn, read_targets
 from tddi.data.errors import blaming
 from tddi.data.formats import WHOLE, only
@@ -23,6 +23,7 @@ __all__ = ["Rows", "read_rows", "stream_rows"]
 _DEFAULTS = Columns()
 
 
+@collector_paused()
 def read_rows(
     source: str | Path,
     columns: Columns = _DEFAULTS,
@@ -45,7 +46,7 @@ def read_rows(
         roles, numbers = find_roles(batch, columns, usual), Numbers(columns.decimal)
         numbers.refuse_units(batch, roles.channels)
         if roles.domain:
-            batch.filled(roles.domain)
+            batch.labels(roles.domain)
         targets = read_targets(batch, roles.target, task, numbers) if roles.target else None
         rows = _concatenated(list(_sequences([batch], roles, columns, numbers, targets)))
         if roles.channels and per_step is not True:

@@ -10,7 +10,7 @@ from torch import nn
 
 from tddi.core import Core
 from tddi.data.inputs import Inputs
-from tddi.experts.batches import route_call
+from tddi.experts.batches import check_router, route_call
 
 BASE = "__base__"
 # While a call runs, its choice of adapters sits on the model's layers.
@@ -35,6 +35,7 @@ class RoutedAdapters(nn.Module):
         fallback: str | None = BASE,
     ) -> None:
         super().__init__()
+        check_router(router)
         if not hasattr(peft_model, "peft_config"):
             raise TypeError(f"peft_model must have PEFT adapters, but got a plain {type(peft_model).__name__}")
         self.router, self.fallback = router, fallback

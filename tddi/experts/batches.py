@@ -25,17 +25,25 @@ def route_call(router: Core, args: tuple[Any, ...], kwargs: dict[str, Any], rout
             raise TypeError(f"the batch must be a tensor, an array or a list, but got {type(batch).__name__}")
         if any(is_cache(value) and value.get_seq_length() for value in given):
             raise ValueError("with a cache, the batch holds only the latest steps; pass the prompt as route_on")
-        return router.route(_unpadded(batch, kwargs.get("attention_mask")))
+        try:
+            return router.route(_unpadded(batch, kwargs.get("attention_mask")))
+        except TypeError as error:
+            raise TypeError(f"{error}; to route on something other than the batch, pass it as route_on=") from error
     routing = router.route(route_on)
     if count_rows(batch) not in (None, len(routing.discrepancy)):
         raise ValueError(f"route_on has {len(routing.discrepancy)} sequences, but the batch has {count_rows(batch)}")
     return routing
 
 
+def check_router(router: Any) -> None:
+    if not callable(getattr(router, "route", None)):
+        raise TypeError(f"router must be a DomainRouter or a TDDI, but got {type(router).__name__}")
+
+
 def count_rows(value: Any) -> int | None:
-    """The length of an array, a list or a tuple of strings. Anything else has no rows."""
-    if isinstance(value, Array):
-        return len(value) if value.ndim else None
+    """The length of a list, a tuple of strings, or whatever has a shape. Anything else has no rows."""
+    if isinstance(shape := getattr(value, "shape", None), tuple):
+        return shape[0] if shape else None
     is_texts = isinstance(value, tuple) and all(isinstance(item, str) for item in value)
     return len(value) if is_texts or isinstance(value, list) else None
 
@@ -50,7 +58,9 @@ def take_rows(value: Any, rows: np.ndarray, count: int) -> Any:
     if is_cache(value):
         raise ValueError("the rows go to several experts, which cannot share a cache; pass whole sequences")
     if count_rows(value) == count:
-        return value[rows] if isinstance(value, Array) else type(value)(value[row] for row in rows)
+        if isinstance(value, list | tuple):
+            return type(value)(value[row] for row in rows)
+        return getattr(value, "iloc", value)[rows]
     if isinstance(value, Mapping):
         return like(value, {name: take_rows(item, rows, count) for name, item in value.items()})
     if isinstance(value, tuple | list):

@@ -41,7 +41,7 @@ class Joiner:
             return None
         if self._is_list_of_rows(parts):
             items = [item for part in parts for item in part]
-            return [items[place] for place in self.best]
+            return type(first)(items[place] for place in self.best)
         self._check_alike(parts, path)
         if isinstance(first, float | np.floating) or (isinstance(first, Array) and not first.ndim):
             return self._mean(parts)
@@ -55,6 +55,8 @@ class Joiner:
         if isinstance(first, tuple | list):
             columns = enumerate(zip(*parts, strict=True))
             return like(first, [self.join(list(column), f"{path}[{place}]") for place, column in columns])
+        if count_rows(first) is not None:
+            raise TypeError(f"{path} is a {type(first).__name__}; experts must give a tensor, an array or a list")
         if any(part != first for part in parts):
             raise TypeError(f"{path} is of type {type(first).__name__} and differs by expert, so it cannot be joined")
         return first
@@ -87,7 +89,7 @@ class Joiner:
     def _is_list_of_rows(self, parts: list[Any]) -> bool:
         """Whether each part lists an item per row, as opposed to several batches, such as one per layer."""
         sized = [(part, len(share.rows)) for part, share in zip(parts, self.shares, strict=True)]
-        if not all(isinstance(part, list) and len(part) == size for part, size in sized):
+        if not all(type(part) in (list, tuple) and count_rows(part) == size for part, size in sized):
             return False
         batches = (isinstance(item, Array) and count_rows(item) == size for part, size in sized for item in part)
         return len(set(map(len, parts))) > 1 or not all(batches)

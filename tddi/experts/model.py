@@ -8,7 +8,7 @@ from torch import nn
 
 from tddi.core import Core
 from tddi.data.inputs import Inputs
-from tddi.experts.batches import route_call, take_rows
+from tddi.experts.batches import check_router, route_call, take_rows
 from tddi.experts.joining import Joiner, Share
 from tddi.routing.result import Routing
 from tddi.settings import check_count
@@ -74,6 +74,9 @@ class RoutedModel(nn.Module):
         shared: Collection[str] = (),
     ) -> None:
         super().__init__()
+        check_router(router)
+        if not hasattr(experts, "keys"):
+            raise TypeError(f"experts must map each domain's name to a module, but got {type(experts).__name__}")
         check_count("top_k", top_k)
         if fallback is not None and not callable(fallback):
             raise TypeError(f"fallback must be a module, but got {fallback!r}")
@@ -116,7 +119,7 @@ class RoutedModel(nn.Module):
         if expert is None:
             raise ValueError(
                 f"row {share.rows[0]} goes to {share.domain!r}, which has no expert; "
-                f"set routed.experts[{share.domain!r}]"
+                f"set routed.experts[{share.domain!r}] beside {list(self.experts)}"
             )
         return expert
 

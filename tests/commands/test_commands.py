@@ -80,6 +80,11 @@ def test_a_target_makes_a_model_that_predicts_and_remembers_its_column(capsys):
         ("learn new tags.jsonl --domain_name x", "the input at line 3 has 2 tokens"),
         ("learn . pets.csv", "not a saved model"),
         ("learn de.txt pets.csv", "not a saved model"),
+        ("learn new pets.csv --training.steps 3", "no field 'steps'; choose from pretrain_steps"),
+        ("learn router de.txt --window 1h", "without --time, --window counts"),
+        ("learn router ms.csv --time at", "line 2.*--time_format milliseconds"),
+        ("learn router ms.csv --time at --time_format milliseconds --window 5", "with --time, --window must be a"),
+        ("route router \x1b[2J.txt", r"\\x1b\[2J.txt: no such file"),
         ("route new de.txt", "not a saved model"),
         ("route router -", "needs --format"),
     ],
@@ -87,6 +92,7 @@ def test_a_target_makes_a_model_that_predicts_and_remembers_its_column(capsys):
 def test_mistakes_get_one_line_and_change_nothing(arguments, message):
     Path("half.jsonl").write_text('{"tokens": ["fine"], "domain": "de"}\n{"tokens": [4], "domain": "ids"}')
     Path("tags.jsonl").write_text('{"text": "a", "target": ["X"]}\n\n{"text": "a b", "target": ["X"]}')
+    Path("ms.csv").write_text("text,at\na,1700000000000")
     before = [contents("router"), contents("tagger")]
     with pytest.raises(SystemExit, match=f"^tddi: error: .*{message}.*$"):
         run(arguments)
@@ -138,6 +144,21 @@ def test_names_stay_text_and_lookalikes_get_a_warning(capsys):
         [repr(name), "2"],
     ]
     assert json.loads(run("inspect --json router", capsys)) == DomainRouter.load("router").describe() | {"columns": {}}
+
+
+def test_odd_names_and_ids_come_out_as_valid_json(capsys):
+    run("learn router de.txt --domain_name null")
+    Path("odd.jsonl").write_text('{"text": "ein Hund läuft", "n": NaN}')
+    assert [(line["id"], line["domain"]) for line in answers("router odd.jsonl --id n", capsys)] == [(None, "null")]
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_output_to_a_full_disk_gets_one_line(monkeypatch):
+    # Closing would fail, as Python's exit does, if anything were left to write.
+    with Path("/dev/full").open("w") as full, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", full)
+        with pytest.raises(SystemExit, match="No space left"):
+            run("route router de.txt")
 
 
 def test_a_live_pipe_is_answered_lightly_until_its_reader_leaves():

@@ -1,4 +1,5 @@
 import csv
+import gc
 import gzip
 import io
 import json
@@ -92,6 +93,9 @@ FILES = [
     ("mixed.json", json.dumps([{"directions": STEPS[0]}, {"directions": DOCUMENTS[1]}])),
     ("windows.json", "\ufeff" + json.dumps(["Mix flour, sugar.\r\nBake.", " Warm\xa0the crème; stir. "])),
     ("lines.json", LINES),
+    ("pandas.json", json.dumps({"body": dict(enumerate(DOCUMENTS)), "n": {0: 5, 1: 6}})),
+    ("indexed.json", json.dumps({"Text": dict(zip("ab", DOCUMENTS, strict=True))})),
+    ("joined.jsonl", "".join(f"\ufeff{json.dumps(row)}\n" for row in ROWS)),
     ("LINES.JSONL", "\ufeff\n" + LINES.replace("\n", "\r\n\r\n")),
     ("steps.parquet", parquet({"title": ["a", "b"], "Directions": STEPS})),
     (
@@ -156,6 +160,7 @@ def test_a_changed_file_is_read_afresh():
         "sep=;\ntext;domain;score;\nMix, stir.;NA;1.5;\nBake.;007;2;\n",
         "text\tdomain\tscore\nMix, stir.\tNA\t1.5\nBake.\t007\t2\n",
         'My recipes,,\n\n text , domain , score\n"Mix, stir.", NA, 1.5\nBake., 007, 2\n',
+        '\ufefftext,domain,score\n"Mix, stir.",NA,1.5\n\ufeffText,Domain,Score\nBake.,007,2\n',
         "Recipes, May\ntext;domain;score\nMix, stir.;NA;1.5\ntext;domain;score\nBake.;007;2\n",
     ],
 )
@@ -226,6 +231,10 @@ def test_choosing_the_column():
         ("a.txt", "\n \n", "no rows"),
         ("a.txt", "crème".encode("cp1252"), "not UTF-8"),
         ("a.csv", "text\nMix.".encode("utf-16"), "not UTF-8"),
+        ("a.txt", "Mix.\n".encode("utf-16-le"), "not UTF-8"),
+        ("a.json", "[" * 10**5, "recursion"),
+        ("a.csv", "text,domain\nMix.,a\ndomain,text\nb,Bake.\n", "line 3 repeats the header in another order"),
+        ("a.tsv", 'text\tn\n"Mix\t1\nStir\t2\nto 5"\t3\n', "line 2 has a stray or unclosed quote"),
         ("a.csv", "text,domain\n", "no rows"),
         ("a.csv", "\n", "no rows"),
         ("a.csv", "text,text\na,b\n", "two columns called 'text'"),
@@ -248,6 +257,15 @@ def test_a_mistyped_path_never_goes_to_the_hub(source):
     Path("data").mkdir()
     with pytest.raises(FileNotFoundError, match="no such file"):
         read(source)
+
+
+@pytest.mark.parametrize("enabled", [False, True])
+def test_reading_leaves_the_garbage_collector_as_it_was(enabled):
+    (gc.enable if enabled else gc.disable)()
+    with pytest.raises(ValueError):
+        read(save("a.json", "{"))
+    assert gc.isenabled() == enabled
+    gc.enable()
 
 
 def test_files_have_no_splits():

@@ -59,6 +59,13 @@ def test_the_only_text_column_is_the_input_and_other_roles_can_be_turned_off():
     assert read_rows("a.csv", Columns(input="body", domain="")).domains is None
 
 
+def test_an_input_is_never_its_own_target_or_domain_by_default():
+    save("a.csv", "domain,target\n1,2\n")
+    assert read_rows("a.csv", Columns(input="target")).targets is None
+    assert read_rows("a.csv", Columns(input="domain")).domains is None
+    assert read_rows("a.csv", Columns(channels="target")).targets is None
+
+
 @pytest.mark.parametrize(
     ("cells", "task", "targets"),
     [
@@ -142,6 +149,7 @@ def test_sensor_files_as_people_save_them(content, decimal):
     [
         (["2024-02-01"], None, datetime(2024, 2, 1)),
         (["20240201"], None, datetime(2024, 2, 1)),
+        (["20240201103005", "202402011031"], None, datetime(2024, 2, 1, 10, 30, 5)),
         (["01/02/2024", "13/02/2024"], None, datetime(2024, 2, 1)),
         (["01/02/2024 3:04 PM", "1/13/2024"], None, datetime(2024, 1, 2, 15, 4)),
         (["01.02.24"], "dmy", datetime(2024, 2, 1)),
@@ -188,6 +196,11 @@ XY, AT = {"channels": "x,y"}, {"time": "at"}
         ("a.jsonl", '{"features": [0.5, 1]}', {}, "line 1.*is two steps"),
         ("a.parquet", {"features": [[[1.0]], [[2.0], [None]]]}, {}, "row 2, column 'features': step 2"),
         ("a.parquet", {"features": [[[1.0, 2.0]], [[3.0], [4.0, 5.0, 6.0]]]}, {}, "row 2.*all of one length"),
+        ("a.csv", "the cat sleeps\na dog runs\n", {}, "the header 'the cat sleeps' looks like data"),
+        ("a.txt", "der Hund", {"domain": "de"}, "no column 'de'.*--domain_name"),
+        ("a.jsonl", '{"text": "a", "domain": ["x"]}', {}, "line 1, column 'domain': expected a name"),
+        ("a.jsonl", '{"text": "a", "target": {"x": 1}}', {}, "line 1, column 'target': expected a name"),
+        ("a.jsonl", '{"text": "a", "target": "1.5"}', {}, "line 1.*stored as text; give --task"),
         ("a.conllu", "1\ta\n", {}, "line 1 has 2 fields"),
         ("a.conllu", TREEBANK.replace("\n\n\n", "\n"), {}, "line 10 is word '1', not 5"),
     ],

@@ -2,8 +2,10 @@ import copy
 from collections import namedtuple
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
+from scipy.sparse import csr_matrix
 from torch import nn
 from torch.testing import assert_close
 
@@ -167,3 +169,24 @@ def test_a_trained_router_ignores_what_pads_a_float_batch():
     assert routed(signals, attention_mask=signals[..., 0].isfinite()) == ["high", "low"]
     with pytest.raises(ValueError, match=r"inputs\[0\].*NaN"):
         routed(signals)
+
+
+@pytest.mark.parametrize("table", [lambda rows: pd.DataFrame(rows, index=[2, 0, 1]), csr_matrix])
+def test_tables_and_sparse_matrices_are_split_by_position(router, table):
+    experts = {"a": lambda rows: np.ravel(rows.sum(axis=1)), "b.v2": lambda rows: -np.ravel(rows.sum(axis=1))}
+    outputs = RoutedModel(router, experts)(table([[1, 2], [3, 4], [5, 6]]), route_on=[[2], [1], [2]])
+    assert outputs.tolist() == [-3, 7, -11]
+
+
+def test_tuples_of_strings_are_joined_by_row(router):
+    routed = RoutedModel(router, dict.fromkeys(router.contexts, lambda rows: ("same",) * len(rows)))
+    assert routed(batch(1, 2)) == ("same", "same")
+
+
+def test_first_mistakes_are_named(router, experts):
+    with pytest.raises(TypeError, match="router must be"):
+        RoutedModel(experts, router)
+    with pytest.raises(TypeError, match="experts must map"):
+        RoutedModel(router, list(experts.values()))
+    with pytest.raises(TypeError, match="output is a Series"):
+        RoutedModel(router, dict.fromkeys(experts, lambda rows: pd.Series(range(len(rows)))))(batch(1, 2))
