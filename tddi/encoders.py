@@ -16,6 +16,7 @@ from tddi.nets.inference import choose_device
 
 _WORDS = Tokenizer(lowercase=False)
 _TOKENS_AT_ONCE = 2048
+_UNUSED_PARTS = ("pooler.", "decoder.")
 
 
 class Encoder(Protocol):
@@ -48,8 +49,10 @@ class HuggingFaceEncoder(nn.Module):
             raise ImportError("a Hugging Face encoder needs transformers: pip install 'tddi[hf]'") from error
         self.name, self.pooled = str(name), pooled
         try:
-            with _without_bars():
-                model = AutoModel.from_pretrained(name, trust_remote_code=False, dtype=torch.float32)
+            with _quiet():
+                model, report = AutoModel.from_pretrained(
+                    name, trust_remote_code=False, dtype=torch.float32, output_loading_info=True
+                )
                 # Byte-level tokenizers know a word by the space before it.
                 self.tokenizer = AutoTokenizer.from_pretrained(
                     name, trust_remote_code=False, add_prefix_space=True, truncation_side="right"
@@ -57,6 +60,8 @@ class HuggingFaceEncoder(nn.Module):
         except (OSError, ValueError) as error:
             kind = OSError if isinstance(error, OSError) else ValueError
             raise kind(f"cannot load the encoder {self.name!r} from disk or the Hub: {one_line(error)}") from error
+        if missing := sorted(key for key in report["missing_keys"] if not key.startswith(_UNUSED_PARTS)):
+            raise ValueError(f"the encoder {self.name!r} lacks weights such as {missing[0]}, which would be random")
         self.features = model.config.hidden_size
         self.limit = min(self.tokenizer.model_max_length, getattr(model.config, "max_position_embeddings", 512))
         self.model = model.get_encoder() if model.config.is_encoder_decoder else model
@@ -105,13 +110,16 @@ class HuggingFaceEncoder(nn.Module):
 
 
 @contextmanager
-def _without_bars() -> Iterator[None]:
+def _quiet() -> Iterator[None]:
+    """Hide the bars and reports of transformers, then restore the user's settings."""
     from transformers.utils import logging
 
     with ExitStack() as restore:
         if logging.is_progress_bar_enabled():
             logging.disable_progress_bar()
             restore.callback(logging.enable_progress_bar)
+        restore.callback(logging.set_verbosity, logging.get_verbosity())
+        logging.set_verbosity_error()
         yield
 
 

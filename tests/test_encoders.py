@@ -1,3 +1,4 @@
+import shutil
 import sys
 from pathlib import Path
 
@@ -83,6 +84,13 @@ def test_loading_is_quiet_and_leaves_the_users_bars_on(bert, capfd):
     as_encoder(Path(bert[0]))
     assert capfd.readouterr() == ("", "")
     assert logging.is_progress_bar_enabled()
+
+
+def test_a_model_that_lacks_weights_is_refused(bert, tmp_path):
+    shutil.copytree(bert[0], tmp_path, dirs_exist_ok=True)
+    BertConfig.from_pretrained(tmp_path, num_hidden_layers=2).save_pretrained(tmp_path)
+    with pytest.raises(ValueError, match=r"lacks weights such as encoder\.layer\.1"):
+        as_encoder(tmp_path)
 
 
 def test_a_folder_without_a_model_is_named(tmp_path):

@@ -38,6 +38,8 @@ class RoutedAdapters(nn.Module):
         check_router(router)
         if not hasattr(peft_model, "peft_config"):
             raise TypeError(f"peft_model must have PEFT adapters, but got a plain {type(peft_model).__name__}")
+        if not isinstance(adapters, Mapping | None):
+            raise TypeError(f"adapters must map each domain's name to an adapter's, but got {type(adapters).__name__}")
         self.router, self.fallback = router, fallback
         self.model: Any = peft_model
         self.adapters = None if adapters is None else dict(adapters)
@@ -49,12 +51,12 @@ class RoutedAdapters(nn.Module):
 
     def forward(self, *args: Any, route_on: Inputs | None = None, **kwargs: Any) -> Any:
         """Route on `route_on`, or else on `input_ids` or the first argument, under `attention_mask`."""
-        with self._using(self.choose(*args, route_on=route_on, **kwargs)):
+        with self._routed(args, route_on, kwargs):
             return self.model(*args, **kwargs)
 
     def generate(self, *args: Any, route_on: Inputs | None = None, **kwargs: Any) -> Any:
         """Route on the prompts, as `forward` does, and continue each with its adapter."""
-        with self._using(self.choose(*args, route_on=route_on, **kwargs)):
+        with self._routed(args, route_on, kwargs):
             return self.model.generate(*args, **kwargs)
 
     def choose(self, *args: Any, route_on: Inputs | None = None, **kwargs: Any) -> list[str]:
@@ -70,6 +72,11 @@ class RoutedAdapters(nn.Module):
             self._check(adapter, f"row {row} needs")
             chosen.append(adapter)
         return chosen
+
+    def _routed(self, args: tuple[Any, ...], route_on: Inputs | None, kwargs: dict[str, Any]) -> Any:
+        if args and isinstance(args[0], list | Mapping) and hasattr(self.model, "main_input_name"):
+            raise TypeError("the model takes tensors; tokenise the texts, and pass **batch, route_on=texts")
+        return self._using(self.choose(*args, route_on=route_on, **kwargs))
 
     def _check(self, adapter: str, subject: str) -> None:
         if adapter == BASE:

@@ -108,3 +108,11 @@ def test_what_cannot_be_routed_is_refused_with_its_cause(router, lora, gpt):
     lora.merge_adapter()
     with pytest.raises(RuntimeError, match="unmerge_adapter"):
         RoutedAdapters(router, lora, ADAPTERS)(**CALL)
+
+
+def test_first_mistakes_are_named(router, lora):
+    with pytest.raises(TypeError, match="adapters must map"):
+        RoutedAdapters(router, lora, ["one", "two"])
+    for batch in (["some text"], CALL):
+        with pytest.raises(TypeError, match=r"pass \*\*batch"):
+            RoutedAdapters(router, lora, ADAPTERS).generate(batch)
