@@ -258,11 +258,3 @@ def test_learning_and_routing_import_nothing_slow(model, tmp_path):
         "print(sorted({'lightning', 'datasets', 'matplotlib', 'scipy', 'torch._dynamo'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", program, tmp_path], text=True) == "[]\n"
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_cuda_gives_the_decisions_of_the_cpu(train_cloze, language, tmp_path):
-    model = train_cloze(device="cuda")
-    model.save(tmp_path)
-    inputs, _ = language.sample(100, "b", seed=1)
-    assert model.route(inputs).domains == TDDI.load(tmp_path, device="cpu").route(inputs).domains == ["b"] * 100

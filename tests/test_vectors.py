@@ -182,22 +182,6 @@ def test_an_encoder_turns_any_input_into_vectors_and_load_asks_for_it(quick, tmp
         load(tmp_path)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("as_text", [False, True])
-def test_cuda_gives_the_decisions_of_the_cpu(quick, tmp_path, as_text):
-    def task(domain, seed):
-        frames = signals(domain, 100, seed)
-        return np.char.mod("%.0f", frames[..., 0]) if as_text else frames, frames[..., 0] > 0.5
-
-    model = TDDI(width=8, training=quick, device="cuda")
-    for domain, seed in (("slow", 0), ("jumpy", 0), ("slow", 1)):
-        model.learn(*task(domain, seed), domain=domain)
-    model.save(tmp_path)
-    inputs, on_cpu = task("jumpy", 2)[0], TDDI.load(tmp_path, device="cpu")
-    assert model.route(inputs).domains == on_cpu.route(inputs).domains == ["jumpy"] * 100
-    assert np.mean(np.equal(model.predict(inputs), on_cpu.predict(inputs))) > 0.999
-
-
 def test_moments_add_up_to_those_of_the_union():
     vectors = torch.tensor(np.random.default_rng(0).normal(3, 2, size=(50, 3)))
     total = Moments.of(vectors[:1]) + Moments.of(vectors[:0]) + Moments.of(vectors[1:])

@@ -21,7 +21,7 @@ def test_top_down_matches_a_plain_loop(each_preset, oracle):
             history = {name: np.pad(own[row], ((past, 0), (0, 0)))[step : step + past] for name, own in states.items()}
             windows = [[*history[oracle or name], own[row][step]] for name, own in states.items()]
             abstains = sequence[step] >= 40 and each_preset.settings.preset == "default"
-            expected.append(shared.top_down(torch.tensor(np.array(windows))) * (not abstains))
+            expected.append(shared.top_down(torch.tensor(np.array(windows), device=shared.device)) * (not abstains))
     np.testing.assert_allclose(each_preset.terms(inputs, oracle=oracle)[0], expected, atol=1e-4)
 
 
