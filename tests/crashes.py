@@ -126,7 +126,7 @@ def crash_sweeps(folder, kills):
     """Each sweep is killed and resumed until it finishes, and is then compared with one that ran unbroken."""
     data, out = folder / "recipes.txt", folder / "sweep"
     data.write_text("\n".join(text.replace("\n", " ") for text in synthetic_recipes(150)))
-    options = ["--widths=4,8", "--seeds=2", "--domains=2", "--test_sentences=40", "--workers=2", *TINY]
+    options = ["--widths=4,8", "--seeds=2", "--domains=2", "--test_sentences=40", "--workers=1", *TINY]
 
     def sweep():
         main(["sweep", f"--data={data}", f"--out={out}", *options])
@@ -135,6 +135,7 @@ def crash_sweeps(folder, kills):
     seconds, unbroken, found = timed(sweep), (out / "results.csv").read_bytes(), Counter()
     shutil.rmtree(out)
     while kills or out.exists():
+        is_fresh, start = not out.exists(), time.perf_counter()
         child, pids = in_a_child(sweep), []
         if kills and not has_ended(child, random.uniform(0, seconds)):
             whom = random.choice(["sweep", "worker", "all"])
@@ -147,9 +148,12 @@ def crash_sweeps(folder, kills):
             found["left running"] += 1
             os.killpg(child, signal.SIGKILL)
         os.waitpid(child, 0)
+        if is_fresh and not pids:
+            seconds = time.perf_counter() - start  # the machine's load changes
         if (out / "finished").exists():
             found["same results" if (out / "results.csv").read_bytes() == unbroken else "other results"] += 1
             shutil.rmtree(out)
+            print(dict(found), file=sys.stderr)
         elif not kills and not pids:
             raise RuntimeError("the sweep failed although nothing was killed")
     return found

@@ -39,15 +39,15 @@ def find_roles(batch: Batch, given: Columns, usual: Columns) -> Roles:
     def column(option: str, *defaults: str | None) -> str | None:
         if (name := getattr(given, option)) is not None:
             return named_column(names, name, option) if name else None
-        return next(filter(None, (find_column(free, name, option) for name in defaults if name)), None)
+        return next(filter(None, (find_column(names, name, option) for name in defaults if name)), None)
 
-    free = names
     channels = [named_column(names, name, "channels") for name in _channels(names, given, usual)]
     source = None if channels else column("input", usual.input, *USUAL_INPUTS)
     # An input that happens to be called `target` or `domain` is not also that.
-    free = [name for name in names if name not in (source, *channels)]
+    taken = {name.casefold() for name in (source or "", *channels)}
+    target = column("target", usual.target, *{"target"} - taken)
+    domain = column("domain", usual.domain, *{"domain"} - taken)
     run_length = given.run_length or usual.run_length
-    target, domain = column("target", usual.target, "target"), column("domain", usual.domain, "domain")
     roles = Roles(None, channels, target, domain, column("time"), column("id", usual.id if channels else None), None)
     if not channels:
         if given.run_length or given.mixed_ids:
