@@ -102,9 +102,10 @@ def token_views(window: Observations, schema: Schema) -> list[TokenEvents | Gram
     pairs.most_excess = _MOST_EXCESS_OF_PAIRS
     if reading.letters is None or reading.word_of is None:
         return [tokens, pairs]
-    letters = reading.letters.select(reading.word_of)
-    by_sequence = Sequences(letters.values, inputs.sums(letters.lengths).astype(np.int64))
-    spelling = GramEvents(LETTERS, _LETTERS_AN_EVENT, by_sequence)
+    spelling = GramEvents(LETTERS, _LETTERS_AN_EVENT, reading.letters)
+    # From the letters of each distinct word to those of each sequence.
+    letters = spelling.sequences.select(reading.word_of)
+    spelling.sequences = Sequences(letters.values, inputs.sums(letters.lengths).astype(np.int64))
     spelling.density = letters.size / inputs.size
     return [tokens, pairs, spelling]
 

@@ -34,10 +34,17 @@ class _Piece:
     """A *side* is a mask over the piece's sequences."""
 
     def __init__(self, events: Events, rows: np.ndarray) -> None:
+        from scipy.sparse import csr_array  # routing starts sooner without it
+
         sequences = events.sequences.select(rows)
         self.events, self.rows, self.sequences, self.counts = events, rows, sequences, events.counts(sequences)
-        same = distinct(sequences.rows * len(self.counts) + sequences.values)[1]
-        self.in_own_sequence = np.bincount(same)[same]
+        arrays = np.ones(sequences.size), sequences.values.astype(np.int32), np.append(0, sequences.ends)
+        cells = csr_array(arrays, (len(sequences), len(self.counts)))
+        cells.sum_duplicates()
+        # A sequence that is left out of the counts takes its own with it, so cells are told apart by those too.
+        keys, columns = distinct(cells.data.astype(np.int64) * len(self.counts) + cells.indices)
+        self.own_counts, self.kinds = np.divmod(keys, len(self.counts))
+        self.by_kind, self.by_own_count = cells.T, csr_array((cells.data, columns, cells.indptr))
 
     def boundary(self) -> np.ndarray | None:
         """A side that is another domain than the rest, if there is one."""
@@ -61,29 +68,34 @@ class _Piece:
         counts, usual = self.counts[:-1], np.zeros(len(self.counts), np.int64)
         np.maximum.at(usual, self.events.tokens, counts)
         dissent = np.argmax(counts * (counts < usual[self.events.tokens]))
-        return self.sequences.sums(self.sequences.values == dissent) > 0
+        return self.by_own_count @ (self.kinds == dissent) > 0
 
     def _principal_side(self) -> np.ndarray:
         """The sign of the slowest mode of a random walk between sequences and their events."""
-        kinds, rows, lengths = self.sequences.values, self.sequences.rows, self.sequences.lengths
         # Left to stay in its own sequence, the walk would single out sequences of rare words.
-        others = np.maximum(self.counts[kinds] - self.in_own_sequence, 1)
+        shares, lengths = 1 / np.maximum(self.counts[self.kinds] - self.own_counts, 1), self.sequences.lengths
+        staying = self.by_own_count @ (shares * self.own_counts)
         mode = np.random.default_rng(0).normal(size=len(lengths))
         for _ in range(_POWER_ITERATIONS):
-            at_steps = mode[rows]
-            elsewhere = np.bincount(kinds, at_steps)[kinds] - self.in_own_sequence * at_steps
-            mode = self.sequences.sums(elsewhere / others) / lengths
-            mode -= np.average(mode, weights=lengths)
+            mode = (self.by_own_count @ (shares * (self.by_kind @ mode).take(self.kinds)) - staying * mode) / lengths
+            mode -= mode @ lengths / self.sequences.size
         return mode > 0
 
     def _preference(self, side: np.ndarray) -> np.ndarray:
         """How many nats each sequence saves on `side`, with itself left out of the counts."""
-        kinds, costs = self.sequences.values, []
-        own_length = self.sequences.lengths[self.sequences.rows]
-        for member in (~side[self.sequences.rows], side[self.sequences.rows]):
-            counts = np.bincount(kinds, member)[kinds] - member * self.in_own_sequence
-            costs.append(nats(counts, member.sum() - member * own_length))
-        return self.sequences.sums(costs[0] - costs[1])
+        lengths, on_side, costs = self.sequences.lengths, self._counts_on(side), []
+        for member, counts in ((~side, self.counts - on_side), (side, on_side)):
+            total, theirs = counts.sum(), counts.take(self.kinds)
+            others = theirs - self.own_counts
+            parts = nats(theirs, total), nats(others, total), others > 0
+            outside, inside, seen = (self.by_own_count @ part for part in parts)
+            # A member also leaves the total, which makes each event that the others have seen likelier.
+            shrinking = np.log(np.maximum(total - lengths, 1) / max(total, 1))
+            costs.append(np.where(member, inside + seen * shrinking, outside))
+        return costs[0] - costs[1]
+
+    def _counts_on(self, side: np.ndarray) -> np.ndarray:
+        return (self.by_kind @ side).astype(np.int64)
 
     def _regrouped(self, side: np.ndarray) -> np.ndarray:
         """Move each sequence to the side that explains it, and in doubt to that of its neighbours."""
@@ -99,7 +111,7 @@ class _Piece:
 
     def _is_foreign(self, side: np.ndarray) -> bool:
         """Whether the sides share few events. Kinds of sentences of one domain share far more."""
-        counts = np.bincount(self.sequences.values[side[self.sequences.rows]], minlength=len(self.counts))
+        counts = self._counts_on(side)
         smaller, larger = sorted((counts, self.counts - counts), key=np.sum)
         if smaller.sum() < _LEAST_FOREIGN_STEPS * self.events.density:
             return False

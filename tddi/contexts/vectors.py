@@ -56,7 +56,7 @@ def explanation(snapshot: Snapshot, views: list[Events], rows: np.ndarray, input
     near = routing.novelty < _STRAY_NOVELTY
     if near.mean() < _LEAST_SHARE or routing.unknown[near].mean() > MOST_UNKNOWN:
         return {}
-    rows, best = rows[near], routing.discrepancy[near].argmin(1)
+    rows, best = rows[near], routing.best[near]
     # A context that takes few of the sequences took them by mistake.
     taken = np.bincount(best) / len(best)
     best = np.where(taken[best] < _LEAST_SHARE, taken.argmax(), best)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from tddi.data.arrays import distinct
 from tddi.data.sequences import Examples
@@ -54,28 +54,11 @@ def refine(
     training, calibrated, schema = shared.parts.settings.training, shared.parts.calibrated, shared.schema
     classes = schema.task == "classes"
     new_share = np.mean(train.labels >= len(schema.labels)) if classes else 1.0
-    familiar = new_share < _MOST_NEW_LABEL_SHARE
-    if not calibrated:
-        plan, parameters = _FROM_SCRATCH, [context.embedding, *context.processor.parameters()]
-        parameters += [] if context.head is None else [context.head.rows]
-    elif familiar and schema.labels_fix_states and context.head is not None:
-        plan, parameters = _HEAD_ONLY, list(context.head.parameters())
-        if context.steps_trained and train.size < _SMALL_UPDATE * context.steps and new_share < _RARE_LABELS:
-            return  # the closed form has taken the update in, and the head has seen more than this
-    else:
-        plan, parameters = _FROM_LEAST_SQUARES, list(context.parameters())
-        # An update gets as much say as it has data, or a few sentences would undo what thousands taught.
-        least_say = _SAY_OF_NEW_LABELS[schema.per_sequence] * _brings_labels(shared, context, train)
-        say = min(1, max(2 * train.size / context.steps, least_say))
-        if say < _LEAST_SAY:
-            return
-        plan = replace(plan, rate=plan.rate * say)
-    if not familiar and not context.steps_trained and (calibrated or context.head is not None):
-        if classes and context.head is not None:
-            context.head.favour(label_shares(train, len(context.head.bias), schema.per_sequence), shared.output)
-        if not (classes and schema.grams):
-            # Tokens without a prototype all start alike, and no gradient would tell them apart.
-            context.embedding.data[:-1] += _JITTER * torch.randn_like(context.embedding[:-1])
+    familiar, plan = new_share < _MOST_NEW_LABEL_SHARE, _plan(shared, context, train, new_share)
+    if plan is None:
+        return
+    if not familiar and not context.steps_trained:
+        _make_room_for_new_labels(shared, context, train)
     tokens, checked, guesses = as_tokens(context, train, held_out)
     if classes and schema.per_sequence and context.steps_trained:
         tokens, checked = (balanced(part, context.counts, rng) for part in (tokens, checked))
@@ -90,7 +73,7 @@ def refine(
     job = Job(
         name,
         TokenObjective(shared, context, ["task"] if plan is _HEAD_ONLY else ["task", "center"], shares, guesses),
-        parameters=[parameter for parameter in parameters if parameter.numel()],
+        parameters=[parameter for parameter in _trained(shared, context, plan) if parameter.numel()],
         modes=[] if plan is _HEAD_ONLY else [context.processor],
         batches=Batches(tokens, rare, size, steps, seed, guessed=guesses is not None),
         held_out=checked,
@@ -102,6 +85,34 @@ def refine(
         first_step=context.steps_trained,
     )
     context.steps_trained += 1 + run(job, replace(runtime, devices=1))
+
+
+def _plan(shared: Shared, context: TokenContext, train: Examples, new_share: float) -> _Plan | None:
+    """None where the closed form has taken an update in, and gradient steps could only do harm."""
+    if not shared.parts.calibrated:
+        return _FROM_SCRATCH
+    if new_share < _MOST_NEW_LABEL_SHARE and shared.schema.labels_fix_states and context.head is not None:
+        slight = train.size < _SMALL_UPDATE * context.steps and new_share < _RARE_LABELS
+        return None if context.steps_trained and slight else _HEAD_ONLY
+    # An update gets as much say as it has data, or a few sentences would undo what thousands taught.
+    least_say = _SAY_OF_NEW_LABELS[shared.schema.per_sequence] * _brings_labels(shared, context, train)
+    say = min(1, max(2 * train.size / context.steps, least_say))
+    return None if say < _LEAST_SAY else replace(_FROM_LEAST_SQUARES, rate=_FROM_LEAST_SQUARES.rate * say)
+
+
+def _trained(shared: Shared, context: TokenContext, plan: _Plan) -> list[nn.Parameter]:
+    if not shared.parts.calibrated:
+        return [context.embedding, *context.processor.parameters(), *([context.head.rows] if context.head else [])]
+    return list((context.head if plan is _HEAD_ONLY and context.head else context).parameters())
+
+
+def _make_room_for_new_labels(shared: Shared, context: TokenContext, train: Examples) -> None:
+    schema = shared.schema
+    if schema.task == "classes" and context.head is not None:
+        context.head.favour(label_shares(train, len(context.head.bias), schema.per_sequence), shared.output)
+    if not (schema.task == "classes" and schema.grams) and (shared.parts.calibrated or context.head is not None):
+        # Tokens without a prototype all start alike, and no gradient would tell them apart.
+        context.embedding.data[:-1] += _JITTER * torch.randn_like(context.embedding[:-1])
 
 
 def _brings_labels(shared: Shared, context: TokenContext, train: Examples) -> bool:

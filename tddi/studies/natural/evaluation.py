@@ -33,7 +33,7 @@ class Trial:
     @cached_property
     def choices(self) -> np.ndarray:
         """The domain that each row goes to. A context stands for the domain that it holds most of."""
-        return self._owners[self.routing.discrepancy.argmin(1)]
+        return self._owners[self.routing.best]
 
     @cached_property
     def truth(self) -> np.ndarray:
