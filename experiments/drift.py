@@ -2,11 +2,13 @@
 
 python experiments/drift.py recipes recipes_4k.json.gz
 python experiments/drift.py text ud_genres/train.jsonl.gz
+python experiments/drift.py small ud_genres/train.jsonl.gz
 python experiments/drift.py signals motionsense/train.parquet
 python experiments/drift.py bikes bike_sharing/stream.parquet
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -73,6 +75,37 @@ def text(data: str, size: int = 600, runs: int | None = None, seed: int = 0, kee
     drifts(f"training reference, {large[0]}", model, training, stream, others | {"tags": mislabelled(stream, rows)})
 
 
+def small(
+    data: str, size: int = 200, runs: int | None = None, window: int = 100, seed: int = 0, keep: Path | None = None
+) -> None:
+    """For each domain, a router learns `size` consecutive sentences of it and of two others, as `tddi learn` would.
+
+    It watches the next 1,000 of every domain, against its training file and against the first domain's part of that.
+    """
+    rows, rng = read_rows(data, Columns(target="tags")), np.random.default_rng(seed)
+    rows = shuffled(rows, runs, seed) if runs else rows
+    texts, alarms = defaultdict(list), defaultdict(list)
+    for words, domain in zip(rows.inputs, rows.domains, strict=True):
+        texts[domain].append(" ".join(words))
+    for first in texts:
+        known = [first, *rng.choice([name for name in texts if name != first], 2, replace=False).tolist()]
+        starts = {name: rng.integers(len(text) - size) for name, text in texts.items()}
+        turned = {name: text[starts[name] :] + text[: starts[name]] for name, text in texts.items()}
+        router = trained({name: Rows(turned[name][:size]) for name in known}, keep and keep / first, seed=seed)
+        streams = {name: text[size:][: min(len(text) - size, 1000) // window * window] for name, text in turned.items()}
+        sources = [name for name, stream in streams.items() for _ in stream[::window]]
+        for title, domains in (("the training file", known), ("one domain", [first])):
+            reference = [text for name in domains for text in turned[name][:size]]
+            results = tddi.monitor(router, [*chain(*streams.values())], reference=reference, window=window)
+            for source, row in zip(sources, results["rows"], strict=True):
+                kind = "no drift" if source in domains else "known" if source in known else "unseen"
+                alarms[title, kind].append((source, row["drift"]))
+    for (title, kind), found in sorted(alarms.items()):
+        counts, raised = Counter(name for name, _ in found), Counter(name for name, drift in found if drift)
+        each = ", ".join(f"{name} {raised[name]}/{count}" for name, count in counts.items())
+        print(f"against {title}, {kind}: {raised.total()} alarms in {len(found)} windows ({each})")
+
+
 def signals(data: str, seed: int = 0, keep: Path | None = None) -> None:
     """Activities of two groups of people, in shuffled runs of 10 consecutive sequences. Windows hold 25."""
     rows = read_rows(data, Columns(target="label"))
@@ -111,11 +144,12 @@ def trained(lessons: dict[str, Rows], keep: Path | None, pretraining: Rows | Non
     """`keep` is a folder that saves training the model again."""
     if keep and keep.exists():
         return tddi.load(keep)
-    model = tddi.TDDI(**options)
+    routes_only = next(iter(lessons.values())).targets is None
+    model = (tddi.DomainRouter if routes_only else tddi.TDDI)(**options)
     if pretraining:
         model.pretrain(pretraining.inputs, pretraining.targets)
     for name, lesson in lessons.items():
-        model.learn(lesson.inputs, lesson.targets, domain=name)
+        model.learn(lesson.inputs, *([] if routes_only else [lesson.targets]), domain=name)
     if keep:
         model.save(keep)
     return model
@@ -160,4 +194,4 @@ def drifts(title: str, model: Any, reference: Rows, stream: Rows, others: dict[s
 
 
 if __name__ == "__main__":
-    auto_cli([recipes, text, signals, bikes])
+    auto_cli([recipes, text, small, signals, bikes])

@@ -108,7 +108,7 @@ def monitor(
         raise ValueError(f"no file has the column {columns.target!r} that --target names")
     channels = usual.channel_names or columns.channel_names
     others = samples.get("reference"), samples.get("golden")
-    results = Watch(samples["data"], *others, settings, model.contexts, scoring.clock, channels).results()
+    results = Watch(samples["data"], *others, settings, scoring, channels).results()
     if out is not None:
         _write(results, Path(out))
     return results

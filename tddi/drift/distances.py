@@ -1,18 +1,20 @@
-"""How far apart two samples are. Each takes arrays `[rows, columns]`, and grows with the difference."""
+"""How far apart two samples are. Each takes arrays `[rows, columns]`, and grows with the difference.
+
+Each runs for dozens of blocks, so they are plain NumPy: SciPy and scikit-learn spend longer on checks and imports.
+"""
 
 import numpy as np
-from scipy import stats
-from sklearn.linear_model import ridge_regression
-from sklearn.metrics.pairwise import rbf_kernel
 
 _BINS = 5
 
 
 def kolmogorov_smirnov(reference: np.ndarray, window: np.ndarray) -> np.ndarray:
     """For each column, the largest gap between the two distribution functions."""
-    # A side at a time, since SciPy spends far longer on the two-sided p-value, which assumes independent rows.
-    sides = (stats.ks_2samp(reference, window, side, method="asymp").statistic for side in ("less", "greater"))
-    return np.maximum(*sides)
+    columns = np.hstack([reference.T, window.T])
+    order = columns.argsort()
+    gaps = np.where(order < len(reference), 1 / len(reference), -1 / len(window)).cumsum(1)
+    last_of_its_value = np.diff(np.sort(columns), append=np.inf) > 0
+    return np.abs(gaps * last_of_its_value).max(1)
 
 
 def population_stability(reference: np.ndarray, window: np.ndarray) -> np.ndarray:
@@ -30,24 +32,23 @@ def population_stability(reference: np.ndarray, window: np.ndarray) -> np.ndarra
 
 
 def maximum_mean_discrepancy(reference: np.ndarray, window: np.ndarray) -> float:
-    """The unbiased estimate of MMD squared, with a Gaussian kernel as wide as the reference (Gretton et al., 2012)."""
+    """An unbiased estimate of MMD squared, with a Gaussian kernel as wide as the reference (Gretton et al., 2012)."""
     gamma = 0.5 / (float(reference.var(0).sum()) or 1)
 
-    def within(sample: np.ndarray) -> float:
-        return (rbf_kernel(sample, gamma=gamma).sum() - len(sample)) / (len(sample) * (len(sample) - 1))
+    def likeness(some: np.ndarray, others: np.ndarray) -> float:
+        squares = np.vecdot(some, some)[:, None] + np.vecdot(others, others) - 2 * (some @ others.T)
+        return float(np.exp(-gamma * squares).mean())
 
-    return float(within(reference) + within(window) - 2 * rbf_kernel(reference, window, gamma).mean())
+    within_window = (len(window) * likeness(window, window) - 1) / (len(window) - 1)
+    # A quarter of the reference's pairs are plenty beside the window's.
+    return likeness(reference[::2], reference[1::2]) + within_window - 2 * likeness(reference, window)
 
 
 def classifier_auc(reference: np.ndarray, window: np.ndarray) -> float:
-    """The AUC of a ridge classifier that learns one half of each sample and is tested on the other; 0.5 is chance."""
+    """The AUC of a nearest-mean classifier that learns half of each sample, on the other half; 0.5 is chance."""
     halves = list(zip(np.array_split(reference, 2), np.array_split(window, 2), strict=True))
     areas = []
     for (old, new), (old_test, new_test) in (halves, halves[::-1]):
-        rows = np.concatenate([old, new])
-        rows -= rows.mean(0)
-        is_new = np.arange(len(rows)) >= len(old)
-        penalty = float(np.square(rows).sum()) / rows.shape[1] or 1
-        weights = ridge_regression(rows, (is_new - is_new.mean()).astype(rows.dtype), penalty, check_input=False)
-        areas.append(np.sign((new_test @ weights)[:, None] - old_test @ weights).mean() / 2 + 0.5)
+        direction = new.mean(0) - old.mean(0)
+        areas.append(np.sign((new_test @ direction)[:, None] - old_test @ direction).mean() / 2 + 0.5)
     return float(np.mean(areas))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from tddi.drift import distances
 from tddi.drift.blocks import Usual, any_of, block_length, blocks
@@ -13,7 +14,7 @@ _MOST_REFERENCE_ROWS, _MOST_WINDOW_ROWS = 400, 250
 _ROWS_A_FREEDOM = 10
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class Outcome:
     """The p-value of a test over all its columns, the `column` that moved most surely, and the largest statistic."""
 
@@ -30,25 +31,47 @@ class Outcome:
 class Distance:
     """A `measure` of two samples, and about its standard deviation for a number of independent rows.
 
-    One that is `squared` has a long tail, so its root is tested, and `noise` is that of the root.
+    One with a long tail is tested at a `power` under 1, and `noise` is of that power.
     """
 
     measure: Callable[[np.ndarray, np.ndarray], Any]
     noise: Callable[[float], float]
-    squared: bool = False
+    power: float = 1
 
 
 KOLMOGOROV_SMIRNOV = Distance(distances.kolmogorov_smirnov, lambda rows: 0.26 / rows**0.5)
-POPULATION_STABILITY = Distance(distances.population_stability, lambda rows: 0.7 / rows**0.5, squared=True)
+POPULATION_STABILITY = Distance(distances.population_stability, lambda rows: 0.7 / rows**0.5, power=0.5)
 MAXIMUM_MEAN_DISCREPANCY = Distance(distances.maximum_mean_discrepancy, lambda rows: 0.05 / rows)
+# For counts of words, where one document on an odd topic lies far beyond the usual ones.
+LONG_TAILED_MMD = Distance(distances.maximum_mean_discrepancy, lambda rows: 0.1 / rows**0.5, power=0.5)
 CLASSIFIER = Distance(distances.classifier_auc, lambda rows: 0.29 / rows**0.5)
 
 
-class Test:
-    """A test that calibrates itself on the reference, once for each length of block."""
+@dataclass(frozen=True, eq=False)
+class Expected:
+    """What is known of columns without a reference: a mean, and standard deviations about it."""
 
-    def __init__(self, reference: np.ndarray) -> None:
-        self.reference, self.freedom = reference, 0.0
+    mean: Any
+    between_windows: float
+    between_rows: float
+
+    def __call__(self, window: np.ndarray) -> Outcome:
+        return Outcome.of(self.p_values(window), window.mean(0) - self.mean)
+
+    def p_values(self, window: np.ndarray) -> np.ndarray:
+        spread = np.hypot(self.between_windows, self.between_rows / len(window) ** 0.5)
+        return special.ndtr((self.mean - window.mean(0)) / spread)
+
+
+class Test:
+    """A test that calibrates itself on the reference, once for each length of block.
+
+    `clustering` neighbouring rows count as one at least, for a reference too short to show how much its blocks vary.
+    With `expected`, the window must exceed that too.
+    """
+
+    def __init__(self, reference: np.ndarray, clustering: float = 1, expected: Expected | None = None) -> None:
+        self.reference, self.clustering, self.expected, self.freedom = reference, clustering, expected, 0.0
         self._usual: dict[int, Usual] = {}
 
     def __call__(self, window: np.ndarray, among: np.ndarray | None = None) -> Outcome:
@@ -62,6 +85,8 @@ class Test:
             self._usual[length] = Usual(np.array(values), size / length)
         observed = self.statistic(reference, window)
         p_values = self._usual[length].p_values(observed, self.noise(reference, window), self.freedom)
+        if self.expected is not None:
+            p_values = np.maximum(p_values, self.expected.p_values(window))
         return Outcome.of(p_values, observed)
 
     def statistic(self, reference: np.ndarray, window: np.ndarray) -> np.ndarray:
@@ -74,33 +99,28 @@ class Test:
 class DistanceTest(Test):
     """Is the window further from the reference than the reference's own blocks are?"""
 
-    def __init__(self, reference: np.ndarray, distance: Distance) -> None:
-        super().__init__(reference)
+    def __init__(self, reference: np.ndarray, distance: Distance, clustering: float = 1) -> None:
+        super().__init__(reference, clustering)
         self.distance = distance
 
     def __call__(self, window: np.ndarray, among: np.ndarray | None = None) -> Outcome:
         outcome = super().__call__(window, among)
-        return replace(outcome, statistic=outcome.statistic**2) if self.distance.squared else outcome
+        return replace(outcome, statistic=outcome.statistic ** (1 / self.distance.power))
 
     def statistic(self, reference: np.ndarray, window: np.ndarray) -> np.ndarray:
         samples = _thinned(reference, _MOST_REFERENCE_ROWS), _thinned(window, _MOST_WINDOW_ROWS)
-        measured = np.atleast_1d(self.distance.measure(*samples))
-        return np.sqrt(measured) if self.distance.squared else measured
+        return np.atleast_1d(self.distance.measure(*samples)).clip(0) ** self.distance.power
 
     def noise(self, reference: np.ndarray, window: np.ndarray) -> float:
         rows = min(len(reference), _MOST_REFERENCE_ROWS), min(len(window), _MOST_WINDOW_ROWS)
-        return self.distance.noise(1 / (1 / rows[0] + 1 / rows[1]))
+        return self.distance.noise(1 / (1 / rows[0] + 1 / rows[1]) / self.clustering)
 
 
 class RiseTest(Test):
-    """Has the mean of any column risen? Unlike the distances, this has no ceiling for a varied reference to reach.
+    """Has the mean of any column risen? Unlike the distances, this has no ceiling for a varied reference to reach."""
 
-    `clustering` neighbouring rows count as one at least, for events too rare in the reference to show how they cluster.
-    """
-
-    def __init__(self, reference: np.ndarray, clustering: float = 1) -> None:
-        super().__init__(reference)
-        self.clustering = clustering
+    def __init__(self, reference: np.ndarray, clustering: float = 1, expected: Expected | None = None) -> None:
+        super().__init__(reference, clustering, expected)
         # The less rows depend on their neighbours, the better `noise` knows the spread without the blocks.
         self.freedom = len(reference) / (_ROWS_A_FREEDOM * clustering**2)
 

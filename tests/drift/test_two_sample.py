@@ -4,10 +4,10 @@ from scipy import signal, stats
 
 from tddi.drift import distances, two_sample
 from tddi.drift.blocks import block_length, blocks, clustering
-from tddi.drift.two_sample import DistanceTest, RiseTest, both_ways
+from tddi.drift.two_sample import DistanceTest, Expected, RiseTest, both_ways
 
 DISTANCES = [two_sample.KOLMOGOROV_SMIRNOV, two_sample.POPULATION_STABILITY]
-DISTANCES += [two_sample.MAXIMUM_MEAN_DISCREPANCY, two_sample.CLASSIFIER]
+DISTANCES += [two_sample.MAXIMUM_MEAN_DISCREPANCY, two_sample.LONG_TAILED_MMD, two_sample.CLASSIFIER]
 
 
 def wandering(rows, seed=0, memory=0.8):
@@ -18,6 +18,11 @@ def wandering(rows, seed=0, memory=0.8):
 
 def test_kolmogorov_smirnov_of_a_worked_example():
     assert distances.kolmogorov_smirnov(np.c_[[1, 2, 3, 4], [1, 2, 3, 4]], np.c_[[3, 9], [0, 0]]).tolist() == [0.5, 1]
+
+
+def test_kolmogorov_smirnov_agrees_with_scipy_among_ties():
+    old, new = wandering(80).round(), wandering(30, seed=1).round()
+    assert distances.kolmogorov_smirnov(old, new) == pytest.approx(stats.ks_2samp(old, new).statistic)
 
 
 def test_population_stability_of_a_worked_example():
@@ -65,6 +70,15 @@ def test_alike_neighbours_raise_no_alarm_and_a_shift_does(distance):
 def test_the_textbook_test_fails_on_those_windows():
     reference, windows = wandering(1000)[:, 0], wandering(3000, seed=1)[:, 0].reshape(30, 100)
     assert sum(stats.ks_2samp(reference, window).pvalue < 0.05 for window in windows) > 8
+
+
+def test_a_rise_must_pass_what_is_expected_too():
+    expected = Expected(1, between_windows=0.3, between_rows=4)
+    assert expected(np.full((100, 1), 2)).p_value == pytest.approx(stats.norm.sf(2))
+    reference = wandering(500, memory=0)
+    assert RiseTest(reference)(reference[:100] + 1).p_value < 1e-4
+    assert RiseTest(reference, expected=expected)(reference[:100] + 1).p_value > 0.1
+    assert RiseTest(reference + 5, expected=expected)(reference[:100] + 5).p_value > 0.1
 
 
 def test_one_event_that_the_reference_lacks_is_no_alarm():

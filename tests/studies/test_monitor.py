@@ -33,6 +33,14 @@ def words(count, letters, seed):
     return [" ".join(first + second for first, second in rng.choice(list(letters), (6, 2))) for _ in range(count)]
 
 
+def genre(count, name, seed, own=0.25):
+    """Sentences from one Zipf vocabulary. A share of their words is in the order of frequency of genre `name`."""
+    rng = np.random.default_rng([seed, ord(name)])
+    ranks = rng.zipf(1.3, (count, 10)) % 3000
+    ids = np.where(rng.random(ranks.shape) < own, np.random.default_rng(ord(name)).permutation(3000)[ranks], ranks)
+    return [" ".join(f"w{it}" for it in row) for row in ids]
+
+
 @pytest.fixture(scope="module")
 def classifier():
     return TDDI(width=8, training=TINY).learn(*levels(400, 0), domain="all")
@@ -58,6 +66,61 @@ def test_a_switch_of_word_order_alone_is_named_in_its_first_window(model, langua
     assert row["accuracy"] == pytest.approx(
         np.mean(model.predict(stream["inputs"][200:250]) == np.array(stream["targets"][200:250]))
     )
+
+
+def test_the_paper_preset_sees_a_switch_without_calling_anything_unknown(trained, language):
+    stream = joined(*(language.sample(50, domain, seed) for seed, domain in enumerate("aabaz", 1)))
+    results = tddi.monitor(trained["paper"], stream, reference=joined(language.sample(200, "a")), window=50)
+    assert column(results, "drift") == [False, False, True, False, True]
+    assert results["rows"][2]["context"] == "b"
+    assert "discrepancy" in results["rows"][4]["alarms"]
+    assert not any(column(results, "unknown"))
+
+
+@pytest.mark.parametrize("reference", [words(200, "abcd", 0) + words(200, "wxyz", 0), None])
+def test_a_file_of_one_window_with_an_eighth_unknown_is_a_new_domain(router, reference):
+    assert not tddi.monitor(router, words(100, "abcd", 1), reference=reference)["drift"]
+    results = tddi.monitor(router, words(87, "abcd", 1) + words(13, "klmn", 1), reference=reference)
+    assert column(results, "verdict") == ["new domain"]
+
+
+def test_close_genres_are_told_apart_against_a_small_sorted_training_file():
+    router, learned = DomainRouter(width=8, training=TINY), {name: genre(200, name, 0, own=0.1) for name in "ab"}
+    for name, texts in learned.items():
+        router.learn(texts, domain=name)
+    stream = [text for seed, name in enumerate("baab", 1) for text in genre(100, name, seed, own=0.1)]
+    results = tddi.monitor(router, stream, reference=learned["a"])
+    assert column(results, "context") == ["b", None, None, "b"]
+    assert column(results, "drift") == [True, False, False, True]
+    results = tddi.monitor(router, genre(100, "z", 5, own=0.7) + stream, reference=learned["a"] + learned["b"])
+    assert column(results, "verdict") == ["new domain"] + ["stable"] * 4
+
+
+def test_an_encoder_of_over_32_channels_runs_once_on_each_sequence():
+    table, calls = np.random.default_rng(0).normal(size=(128, 40)).astype(np.float32), []
+
+    def encoder(text):
+        calls.append(text)
+        return table[list(text.encode())] + np.random.default_rng(list(text.encode())).normal(size=(len(text), 40))
+
+    router = DomainRouter(width=8, training=TINY, encoder=encoder).learn(words(100, "abcd", 0), domain="plain")
+    calls.clear()
+    stream = words(100, "abcd", 1) + words(50, "klmn", 1)
+    results = tddi.monitor(router, stream, reference=words(100, "abcd", 0), window=50)
+    assert column(results, "drift") == [False, False, True]
+    assert "projection" in results["rows"][2]["most_moved"]
+    assert len(calls) == 250
+
+
+def test_a_reference_with_words_that_the_model_never_met_gets_no_allowance_for_its_error():
+    def tagged(count, seed, wrong=0):
+        texts, rng = genre(count, "a", seed), np.random.default_rng(seed)
+        return texts, [[int((word == "w1") ^ (rng.random() < wrong)) for word in text.split()] for text in texts]
+
+    model = TDDI(width=8, training=TINY).learn(*tagged(100, 0), domain="a")
+    assert not tddi.monitor(model, joined(tagged(100, 2)), reference=joined(tagged(300, 1)))["drift"]
+    results = tddi.monitor(model, joined(tagged(100, 2, wrong=0.06)), reference=joined(tagged(300, 1)))
+    assert column(results, "alarms") == ["error"]
 
 
 def test_each_kind_of_drift_gets_its_verdict(classifier):

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.preprocessing import StandardScaler, normalize
 
 from tddi.data.arrays import MIXER
+from tddi.data.moments import standard_scale
 from tddi.data.sequences import Sequences
 
 _BUCKET_BITS = 7
@@ -24,8 +24,8 @@ class Features:
     """The columns are standardised as the reference's are, and their far tails are drawn in."""
 
     def __init__(self, reference: Sequences, channels: list[str]) -> None:
-        self._tokens = reference.values.ndim == 1
-        if self._tokens:
+        self.tokens = reference.values.ndim == 1
+        if self.tokens:
             keys, counts = np.unique(reference.values, return_counts=True)
             self._by_rank = keys[np.argsort(-counts, kind="stable")]
         else:
@@ -33,22 +33,22 @@ class Features:
             self._mixing = np.eye(width)
             self._channels = channels if len(channels) == width else [f"channel {n + 1}" for n in range(width)]
             if width > _MOST_CHANNELS:
-                spreads = StandardScaler().fit(reference.values).scale_[:, None]
+                spreads = standard_scale(reference.values)[1, :, None]
                 self._mixing = np.random.default_rng(0).normal(size=(width, _MOST_CHANNELS)) / spreads
                 self._channels = [f"projection {n + 1}" for n in range(_MOST_CHANNELS)]
-            self._unit = StandardScaler().fit(reference.values @ self._mixing).scale_
+            self._unit = standard_scale(reference.values @ self._mixing)[1]
             self._has_runs = reference.lengths.max() > 1
         summaries = self._summaries(reference)
         self.names = list(summaries)
-        self._scaler = StandardScaler().fit(np.column_stack([*summaries.values()]))
+        self._mean, self._spread = standard_scale(np.column_stack([*summaries.values()]))
 
     def __call__(self, sequences: Sequences) -> Described:
-        columns = np.arcsinh(self._scaler.transform(np.column_stack([*self._summaries(sequences).values()])))
-        return Described(columns, _hashed(sequences) if self._tokens else columns)
+        columns = np.arcsinh((np.column_stack([*self._summaries(sequences).values()]) - self._mean) / self._spread)
+        return Described(columns, _hashed(sequences) if self.tokens else columns)
 
     def _summaries(self, sequences: Sequences) -> dict[str, np.ndarray]:
         summaries = {"length": np.log1p(sequences.lengths)}
-        if self._tokens:
+        if self.tokens:
             return summaries | {
                 f"share of the {count} commonest tokens": means(
                     sequences, np.isin(sequences.values, self._by_rank[:count])
@@ -75,4 +75,4 @@ def _hashed(tokens: Sequences) -> np.ndarray:
     pairs = (singles ^ ((tokens.around([-1], outside=-1)[:, 0] + 1) * MIXER >> 17)) * MIXER
     cells = [tokens.rows * buckets + (keys >> (64 - _BUCKET_BITS)) % buckets for keys in (singles, pairs)]
     counts = np.hstack([np.bincount(cell, minlength=len(tokens) * buckets).reshape(-1, buckets) for cell in cells])
-    return normalize(np.sqrt(counts, dtype=np.float32))
+    return np.sqrt(counts / np.maximum(2 * tokens.lengths[:, None], 1), dtype=np.float32)

@@ -1,14 +1,10 @@
-"""The tests of a window's inputs and of its targets.
-
-A model scores the data that it was trained on better than fresh data. So most tests do not use the model, the test
-of contexts looks only for a rise in sure routings, and the model's scores may start as poorly as the stream does.
-"""
+"""The tests of a window: of its inputs, of how the model routes them, and of its targets."""
 
 import numpy as np
 
 from tddi.drift import two_sample
 from tddi.drift.blocks import clustering
-from tddi.drift.two_sample import DistanceTest, Outcome, RiseTest, Test, both_ways
+from tddi.drift.two_sample import DistanceTest, Expected, Outcome, RiseTest, both_ways
 from tddi.studies.monitor.features import Features
 from tddi.studies.monitor.sample import Sample
 from tddi.studies.monitor.scores import LabelShares, errors, guessing_error, targets_of
@@ -16,60 +12,85 @@ from tddi.studies.monitor.settings import LEAST_WINDOW
 
 Outcomes = dict[str, Outcome]
 
-# Training on the reference may explain scores this high, and an error this part of the way to guessing.
-_MOST_SCORES = {"shares": 0.15, "unknown": 0.15, "discrepancy": np.inf}
-_MOST_OF_GUESSING = 0.5
-_DISTANCES = {
+DISTANCES = {
     "ks": two_sample.KOLMOGOROV_SMIRNOV,
     "psi": two_sample.POPULATION_STABILITY,
     "mmd": two_sample.MAXIMUM_MEAN_DISCREPANCY,
     "classifier": two_sample.CLASSIFIER,
 }
+_SURE, _MOST_EXCESS = 0.9, 4
+# A calibrated model errs as often as it doubts; one that held out little is overconfident.
+_MISTAKES_A_DOUBT = 2
+# Training on the reference may explain an error this part of the way to guessing.
+_MOST_OF_GUESSING = 0.5
 
 
 class InputJudge:
-    """`opening` is the start of the stream; None if the model never saw the reference."""
+    """It does not use the model, so a reference that the model learned is as good as any."""
 
-    def __init__(self, reference: Sample, opening: Sample | None, contexts: int, channels: list[str]) -> None:
-        self.features, self._contexts = Features(reference.inputs, channels), contexts
-        self._typical = np.quantile(_per_step(reference), [0.25, 0.5, 0.75])
+    def __init__(self, reference: Sample, channels: list[str]) -> None:
+        self.features = Features(reference.inputs, channels)
         views = self._views(reference)
-        if opening is not None:
-            fresh = self._views(opening)
-            views |= {name: _as_poor_as(fresh[name], views[name], most) for name, most in _MOST_SCORES.items()}
-        self._tests: dict[str, Test] = {name: DistanceTest(views[name], it) for name, it in _DISTANCES.items()}
-        self._tests |= {name: RiseTest(views[name], clustering(views["ks"])) for name in ("means", *_MOST_SCORES)}
+        self.clustering = clustering(views["ks"])
+        distances = DISTANCES | ({"mmd": two_sample.LONG_TAILED_MMD} if self.features.tokens else {})
+        tests = {name: DistanceTest(views[name], it, self.clustering) for name, it in distances.items()}
+        self._tests = tests | {"means": RiseTest(views["means"], self.clustering)}
 
     def __call__(self, window: Sample, among: np.ndarray | None = None) -> Outcomes:
         return {name: self._tests[name](view, among) for name, view in self._views(window).items()}
 
     def _views(self, sample: Sample) -> dict[str, np.ndarray]:
         columns, vectors = self.features(sample.inputs)
-        low, median, high = self._typical
-        return {
-            "ks": columns,
-            "psi": columns,
-            "mmd": vectors,
-            "classifier": vectors,
-            "means": both_ways(columns),
-            "shares": (sample.contexts[:, None] == np.arange(self._contexts)) & sample.sure[:, None],
-            "unknown": sample.unknown[:, None],
-            "discrepancy": np.arcsinh((_per_step(sample)[:, None] - median) / (high - low or 1)),
-        }
+        return {"ks": columns, "psi": columns, "mmd": vectors, "classifier": vectors, "means": both_ways(columns)}
+
+
+class RoutingJudge:
+    """A model flatters the data that it learned, so a window must also score worse than held-out data does."""
+
+    def __init__(self, reference: Sample, runs: float, unknown_rate: float, fresh: bool) -> None:
+        self._mixture, self._doubt = shares(reference), _doubt(reference)
+        low, self._median, high = np.quantile(_per_step(reference), [0.1, 0.5, 0.9])
+        self._spread = (high - low) / 2 or 1
+        views = self._views(reference)
+        self._tests = {name: RiseTest(view, runs) for name, view in views.items()}
+        if not fresh:
+            self._tests |= {name: RiseTest(views[name], expected=it) for name, it in _held_out(unknown_rate).items()}
+            # Data from the reference's mixture gives no context over half of the votes.
+            half = Expected(np.repeat([-np.inf, 0.5], len(self._mixture)), 0.035, 0.25)
+            self._tests["shares"] = RiseTest(views["shares"], runs, half)
+
+    def __call__(self, window: Sample, among: np.ndarray | None = None) -> Outcomes:
+        return {name: self._tests[name](view, among) for name, view in self._views(window).items()}
+
+    def _views(self, sample: Sample) -> dict[str, np.ndarray]:
+        # The `paper` preset has no held-out scores, so the reference's stand in.
+        excess = (_per_step(sample) - self._median) / self._spread if sample.excess is None else sample.excess
+        chances = sample.probabilities
+        # Where contexts are close, fresh data has more wrong routings than learned data, and more doubt shows it.
+        sure = (chances >= _SURE) - _MISTAKES_A_DOUBT * max(_doubt(sample) - self._doubt, 0)
+        # Each context's chance against the reference's mixture of contexts.
+        votes = chances / (chances + (chances @ self._mixture)[:, None] + 1e-12)
+        return {"shares": np.hstack([sure, votes]) * ~sample.unknown[:, None]} | _strangeness(sample.unknown, excess)
+
+
+def against_held_out(window: Sample, unknown_rate: float) -> Outcomes:
+    """The tests that need no reference."""
+    views = _strangeness(window.unknown, np.zeros(len(window)) if window.excess is None else window.excess)
+    return {name: expected(views[name]) for name, expected in _held_out(unknown_rate).items()}
 
 
 class TargetJudge:
-    """`opening` is the start of the labelled stream; None if the model never saw the reference."""
+    """No held-out error is stored, so it may be as high as in the stream's `opening`, if that is given."""
 
     def __init__(self, reference: Sample, opening: Sample | None) -> None:
         self._shares = LabelShares(reference)
         self._one_each = targets_of(reference)[0].lengths.max() == 1
-        self._usual_shares, usual = self._shares(reference), errors(reference)[:, None]
+        self._usual_shares, usual = self._shares(reference), errors(reference)
         if opening is not None:
             most = usual.mean() + _MOST_OF_GUESSING * (guessing_error(reference) - usual.mean())
-            usual = _as_poor_as(errors(opening)[:, None], usual, most)
+            usual = _as_poor_as(errors(opening), usual, most)
         runs = clustering(self._usual_shares)
-        self._labels, self._error = RiseTest(both_ways(self._usual_shares), runs), RiseTest(usual, runs)
+        self._labels, self._error = RiseTest(both_ways(self._usual_shares), runs), RiseTest(usual[:, None], runs)
 
     def __call__(self, window: Sample, among: np.ndarray | None = None) -> Outcomes:
         return {
@@ -92,14 +113,33 @@ class TargetJudge:
         return matched if len(matched) >= LEAST_WINDOW else None
 
 
+def shares(sample: Sample) -> np.ndarray:
+    """The share of the sequences that goes to each context."""
+    return np.bincount(sample.contexts, minlength=sample.probabilities.shape[1]) / len(sample)
+
+
+def _held_out(unknown_rate: float) -> dict[str, Expected]:
+    """Calibration gives the means; 0.4 is a standard normal's, cut at 0. Windows of English genres gave the spreads."""
+    return {"unknown": Expected(unknown_rate, 0.02, 2 * unknown_rate**0.5), "discrepancy": Expected(0.4, 0.2, 1)}
+
+
+def _strangeness(unknown: np.ndarray, excess: np.ndarray) -> dict[str, np.ndarray]:
+    # What the model learned falls below 0, by another amount in each context.
+    return {"unknown": unknown[:, None], "discrepancy": excess.clip(0, _MOST_EXCESS)[:, None]}
+
+
+def _doubt(sample: Sample) -> float:
+    return 1 - float(sample.probabilities.max(1).mean())
+
+
 def _per_step(sample: Sample) -> np.ndarray:
     return sample.discrepancy / np.maximum(sample.inputs.lengths, 1)
 
 
-def _as_poor_as(fresh: np.ndarray, reference: np.ndarray, most: float) -> np.ndarray:
-    """The reference's scores with the mean and spread of fresh ones where those are worse, up to a mean of `most`."""
-    mean, spread = reference.mean(0), reference.std(0)
-    gap = fresh.mean(0) - mean
-    allowed = np.clip(np.divide(most - mean, gap, out=np.zeros_like(gap), where=gap > 0), 0, 1)
-    stretch = np.divide(fresh.std(0), spread, out=np.ones_like(gap), where=spread > 0).clip(min=1)
-    return reference + allowed * (gap + (stretch - 1) * (reference - mean))
+def _as_poor_as(fresh: np.ndarray, learned: np.ndarray, most: float) -> np.ndarray:
+    """The `learned` errors with the mean and spread of `fresh` ones if those are worse, up to a mean of `most`."""
+    gap = fresh.mean() - learned.mean()
+    if gap <= 0:
+        return learned
+    stretch = max(fresh.std() / (learned.std() or np.inf) - 1, 0)
+    return learned + np.clip((most - learned.mean()) / gap, 0, 1) * (gap + stretch * (learned - learned.mean()))

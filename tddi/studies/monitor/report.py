@@ -54,8 +54,12 @@ def _timeline(results: dict[str, Any]) -> Figure:
     busiest = sorted(results["contexts"], key=lambda name: -max(row[f"share:{name}"] for row in rows))
     contexts = [name for name in results["contexts"] if name in busiest[:_MOST_CONTEXTS]]
     heights = [0.35, 0.2 + 0.18 * len(contexts), *[0.8] * len(curves)]
-    figure = Figure(figsize=(9, 1.2 + 1.1 * sum(heights)), layout="constrained")
-    band, routed, *panels = figure.subplots(len(heights), sharex=True, height_ratios=heights)
+    labels = [printable(name)[:_LONGEST_NAME] for name in contexts]
+    # Margins in inches. An automatic layout would draw everything twice.
+    width, height, left = 9, 1.2 + 1.1 * sum(heights), max(1.6, 0.2 + 0.1 * max(map(len, labels)))
+    figure = Figure(figsize=(width, height))
+    margins = {"left": left / width, "right": 0.98, "top": 1 - 0.6 / height, "bottom": 0.55 / height, "hspace": 0.25}
+    band, routed, *panels = figure.subplots(len(heights), sharex=True, height_ratios=heights, gridspec_kw=margins)
 
     dated = isinstance(rows[0]["start"], str)
     starts, ends = (np.array([_position(row[bound]) for row in rows]) for bound in ("start", "end"))
@@ -65,11 +69,11 @@ def _timeline(results: dict[str, Any]) -> Figure:
     band.broken_barh(spans, (0, 1), facecolors=[_COLOURS[row["verdict"]] for row in rows])
     band.set(yticks=[0.5], yticklabels=["verdict"], ylim=(0, 1))
     shown = [Patch(color=it, label=name) for name, it in _COLOURS.items() if any(r["verdict"] == name for r in rows)]
-    figure.legend(handles=shown, loc="outside upper center", ncols=5, frameon=False)
+    figure.legend(handles=shown, loc="upper center", ncols=5, frameon=False)
 
     for line, name in enumerate(contexts):
         routed.broken_barh(spans, (line - 0.45, 0.9), facecolors=[("#0b57d0", row[f"share:{name}"]) for row in rows])
-    routed.set_yticks(range(len(contexts)), [printable(name)[:_LONGEST_NAME] for name in contexts])
+    routed.set_yticks(range(len(contexts)), labels)
     routed.set_ylim(len(contexts) - 0.5, -0.5)
 
     for axes, name in zip(panels, curves, strict=True):
@@ -85,7 +89,7 @@ def _timeline(results: dict[str, Any]) -> Figure:
         panels[-1].xaxis.set_major_locator(locator := dates.AutoDateLocator())
         panels[-1].xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
     panels[-1].set_xlabel("" if dated else "sequence" if counted else "seconds")
-    panels[-1].margins(x=0)
+    panels[-1].set_xlim(starts[0], ends[-1])
     return figure
 
 

@@ -9,8 +9,11 @@ from tddi.contexts.times import Clock, instants
 from tddi.data.layout import Rows
 from tddi.data.sequences import Sequences
 from tddi.data.targets import Targets, pack_targets
+from tddi.routing.result import Routing
+from tddi.snapshot import Snapshot
 
-_SURE = 0.9
+# A few held-out sequences may have scored well by luck, so this many are added to their mean.
+_STANDARD_ERRORS = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,17 +22,19 @@ class Sample:
 
     Attributes:
         contexts: The column of the best context.
-        sure: Whether that context explains the sequence, and no other comes close.
         discrepancy: Under that context, summed over the steps.
+        excess: Standard deviations by which it is stranger than that context's held-out data; None for the
+            `paper` preset, and 0 if the context had too little to hold any out.
         truth, answers: The targets and the predictions, as real numbers or as the numbers of labels.
         moments: Microseconds since 1970.
     """
 
     inputs: Sequences
     contexts: np.ndarray
-    sure: np.ndarray
+    probabilities: np.ndarray
     unknown: np.ndarray
     discrepancy: np.ndarray
+    excess: np.ndarray | None
     truth: Sequences | None = None
     answers: Sequences | None = None
     moments: np.ndarray | None = None
@@ -61,8 +66,8 @@ class Scoring:
         else:
             inputs, _, targets = model._examples(rows.inputs, rows.targets, snapshot)
         routing = model.route(inputs)
-        sure = (routing.probabilities.max(1) >= _SURE) & ~routing.unknown & (inputs.lengths > 0)
-        sample = Sample(inputs, routing.discrepancy.argmin(1), sure, routing.unknown, routing.discrepancy.min(1))
+        best, discrepancy = routing.discrepancy.argmin(1), routing.discrepancy.min(1)
+        sample = Sample(inputs, best, routing.probabilities, routing.unknown, discrepancy, _excess(snapshot, routing))
         if targets is not None:
             answers = pack_targets(model.predict(inputs, routing=routing), inputs, task=targets.task)
             sample = replace(sample, truth=self._numbers(targets, inputs), answers=self._numbers(answers, inputs))
@@ -74,6 +79,13 @@ class Scoring:
         self.clock = clock
         return replace(sample, moments=moments).select(moments.argsort(kind="stable"))
 
+    def is_fresh(self, inputs: Sequences) -> bool:
+        """Whether most sequences have a token that no context has met. Vectors leave no such trace."""
+        if inputs.values.ndim > 1:
+            return False
+        met = np.concatenate([context.counts.vocabulary for context in self.model._trained().contexts.values()])
+        return bool(np.mean(inputs.sums(~np.isin(inputs.values, met)) > 0) > 0.5)
+
     def _numbers(self, targets: Targets, inputs: Sequences) -> Sequences:
         if targets.task == "regression":
             values = targets.numbers
@@ -82,6 +94,19 @@ class Scoring:
             names: Any = [name if isinstance(name, str) else str(int(name)) for name in targets.names]
             values = replace(targets, names=names).renumbered(self.labels)
         return inputs.holding(values).first(1) if targets.per_sequence else inputs.holding(values)
+
+
+def _excess(snapshot: Snapshot, routing: Routing) -> np.ndarray | None:
+    if not snapshot.shared.parts.calibrated:
+        return None
+    best, excess = routing.discrepancy.argmin(1), np.zeros(len(routing.novelty))
+    contexts = list(snapshot.contexts.values())
+    for column in np.unique(best[np.isfinite(routing.novelty)]):
+        lengths, first, later, *_ = contexts[column].held_out_scores.T
+        held_out = snapshot.calibration.novelty(column, first + later, lengths)
+        usual = held_out.mean() + _STANDARD_ERRORS / len(held_out) ** 0.5
+        excess[best == column] = routing.novelty[best == column] - usual
+    return excess
 
 
 def _selected(part: Any, rows: np.ndarray | slice) -> Any:

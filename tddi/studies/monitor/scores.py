@@ -1,7 +1,6 @@
 """How good the model's answers are, and which targets a sample has."""
 
 import numpy as np
-from sklearn.metrics import f1_score
 
 from tddi.data.sequences import Sequences
 from tddi.studies.monitor.features import means
@@ -25,9 +24,9 @@ def scores(sample: Sample, weights: np.ndarray | None = None) -> dict[str, float
     error = float(np.average(_errors(truth.values, answers), weights=weights))
     if _are_real(truth.values):
         return {"mae": error}
-    labels = np.union1d(truth.values[weights > 0], answers[weights > 0])
-    f1 = f1_score(truth.values, answers, labels=labels, average="macro", sample_weight=weights, zero_division=0)
-    return {"accuracy": 1 - error, "f1": float(f1)}
+    labels, twice = np.append(truth.values, answers), np.tile(weights, 2)
+    named, agreed = np.bincount(labels, twice), np.bincount(labels, twice * np.tile(truth.values == answers, 2))
+    return {"accuracy": 1 - error, "f1": float(np.mean(agreed[named > 0] / named[named > 0]))}
 
 
 def errors(sample: Sample) -> np.ndarray:

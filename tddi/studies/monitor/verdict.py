@@ -29,13 +29,8 @@ def verdict(outcomes: Outcomes, rate: float, with_labels_matched: Callable[[], O
         explained = {name for name, outcome in with_labels_matched().items() if outcome.p_value >= rate}
         if raised - {"labels"} <= explained:
             return LABELS
-    # Some of a known context's sequences are always unknown, and some of a new domain's pass for known.
-    if "unknown" in raised and ("shares" not in raised or _mostly_new(outcomes)):
+    if raised & {"unknown", "discrepancy"}:
         return NEW
     if raised <= {"labels", "error"}:
         return CONCEPT
     return RECURRING if moved("shares") else INPUTS
-
-
-def _mostly_new(outcomes: Outcomes) -> bool:
-    return 3 * outcomes["unknown"].statistic > outcomes["shares"].statistic
