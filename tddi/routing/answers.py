@@ -48,7 +48,7 @@ def features(shared: Shared, context: Context, sequences: Sequences) -> Iterator
     """The ActionModel's output for each step or sequence, a few at a time."""
     for group in _groups(sequences):
         states = context.states(shared, group)
-        chunks = np.array_split(np.arange(group.size), 1 + group.size // (4 * _STEPS_AT_ONCE))
+        chunks = np.array_split(np.arange(group.size), 1 + group.size // _STEPS_AT_ONCE)
         parts = ((shared.features(states, group, steps), steps) for steps in chunks)
         if shared.schema.per_sequence:
             yield reduce(torch.add, (pool(part, group, steps) for part, steps in parts))
@@ -57,6 +57,6 @@ def features(shared: Shared, context: Context, sequences: Sequences) -> Iterator
 
 
 def _groups(sequences: Sequences) -> Iterator[Sequences]:
-    """Runs of whole sequences, of about `_STEPS_AT_ONCE` steps."""
-    edges = np.flatnonzero(np.diff(sequences.starts // _STEPS_AT_ONCE)) + 1
+    """Runs of whole sequences, of a few times `_STEPS_AT_ONCE` steps."""
+    edges = np.flatnonzero(np.diff(sequences.starts // (4 * _STEPS_AT_ONCE))) + 1
     return (sequences.select(rows) for rows in np.split(np.arange(len(sequences)), edges))
