@@ -9,6 +9,7 @@ Each kind of input runs in a process of its own, which gives its peak memory.
 import copy
 import json
 import multiprocessing
+import pickle
 import re
 import resource
 import string
@@ -17,6 +18,7 @@ import sys
 import time
 import zlib
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -55,9 +57,9 @@ class Domains:
             return texts
         return [[zlib.crc32(word.encode()) % 250_000 for word in text.split()] for text in texts]
 
-    def mixed(self, count: int) -> list[Any]:
-        share = count // CONTEXTS
-        return [row for number in range(CONTEXTS) for row in self(number, share, 25_000 + count + number * share)]
+    def mixed(self, count: int, turn: int = 0) -> list[Any]:
+        share, first = count // CONTEXTS, 25_000 + (1 + turn) * count
+        return [row for number in range(CONTEXTS) for row in self(number, share, first + number * share)]
 
 
 class Rival:
@@ -80,7 +82,8 @@ class Rival:
         if self.hashing is not None:
             return (self.hashing.transform(inputs) @ self.weights).argmax(1)
         frames = _frames(inputs)
-        return np.argmax([model.score_samples(frames).reshape(len(inputs), -1).sum(1) for model in self.models], 0)
+        starts = np.cumsum([0, *(len(row) - 7 for row in inputs[:-1])])
+        return np.argmax([np.add.reduceat(model.score_samples(frames), starts) for model in self.models], 0)
 
 
 def _ids_and_pairs(ids: list[int]) -> list[str]:
@@ -88,7 +91,8 @@ def _ids_and_pairs(ids: list[int]) -> list[str]:
 
 
 def _frames(inputs: list[np.ndarray]) -> np.ndarray:
-    return np.lib.stride_tricks.sliding_window_view(np.stack(inputs), 8, axis=1).reshape(-1, 72)
+    windows = (np.lib.stride_tricks.sliding_window_view(row, 8, axis=0) for row in inputs)
+    return np.concatenate([own.reshape(len(own), -1) for own in windows])
 
 
 def seconds(call: Callable[..., Any], *arguments: Any, **options: Any) -> float:
@@ -112,72 +116,93 @@ def show(name: str, times: list[float], baseline: str = "", theirs: float = 0) -
 def training(domains: Domains, sizes: list[int]) -> tuple[Any, Rival]:
     """Time learning, and return a router and a rival with ten contexts."""
     router, rival, usual = tddi.DomainRouter(), Rival(domains.kind), sizes[1]
-    show("first `learn` of a process", [seconds(router.learn, domains(0, usual), domain="0")])
-    show("`pretrain`", [seconds(tddi.DomainRouter().pretrain, domains(0, size)) for size in sizes])
+    first = seconds(router.learn, domains(0, usual), domain="0")
     theirs = np.median([seconds(rival.learn, domains(number, usual)) for number in range(CONTEXTS)])
-    times = [seconds(copy.copy(router).learn, domains(1, size), domain="1") for size in sizes]
-    show("`learn`", times, "rival", theirs)
-    show("`observe`", [seconds(copy.copy(router).observe, domains(1, size), window=size) for size in sizes])
+    show("first `learn` of a process", [first], "rival", theirs)
+    times = [seconds(tddi.DomainRouter().pretrain, domains(0, size)) for size in sizes]
+    show("`pretrain`", times, "rival's `learn`", theirs)
+    learning = [seconds(copy.copy(router).learn, domains(1, size), domain="1") for size in sizes]
+    show("`learn`", learning, "rival", theirs)
+    times = [seconds(copy.copy(router).observe, domains(1, size), window=size) for size in sizes]
+    show("`observe`", times, "`learn`", learning[1])
     for number in range(1, CONTEXTS):
         router.learn(domains(number, usual), domain=str(number))
     return router, rival
 
 
-def answering(domains: Domains, sizes: list[int], router: Any, rival: Rival) -> None:
-    tests = [domains.mixed(size) for size in sizes]
-    router.route(domains.mixed(500))  # builds the look-up tables
-    routing = [seconds(router.route, test) for test in tests]
-    show("`route`", routing, "rival", seconds(rival.route, tests[1]))
-    singles = [[row[:64] if isinstance(row, str) else row] for row in domains.mixed(300)]
-    ours, theirs = (np.median([seconds(one.route, single) for single in singles]) for one in (router, rival))
-    show("`route`, one short input", [ours], "rival", theirs)
-    join = " ".join if domains.kind == "text" else np.concatenate
-    longer = [join(tests[2][row : row + 10]) for row in range(0, len(tests[2]), 10)]
-    show("`route`, ten times as long", [routing[1], seconds(router.route, longer)])
-    many = copy.copy(router)
-    contexts = {f"{name}.{twin}": own for twin in range(10) for name, own in router._snapshot.contexts.items()}
-    many._snapshot = type(router._snapshot)(router._snapshot.shared, contexts)
-    many.route(tests[0] * 50)
-    show("`route`, ten copies of each context", [routing[1], seconds(many.route, tests[1])])
+def routing(domains: Domains, sizes: list[int], router: Any, rival: Rival) -> None:
+    """Each time is the median over three inputs that the router has not met."""
 
+    def median(route: Callable[[list[Any]], Any], tests: list[list[Any]]) -> float:
+        return float(np.median([seconds(route, test) for test in tests]))
+
+    def choose(inputs: list[Any], router: Any = router) -> list[str]:
+        return router.route(inputs).domains
+
+    def judge(inputs: list[Any], router: Any = router) -> np.ndarray:
+        return router.route(inputs).unknown
+
+    tests = [[domains.mixed(size, turn) for turn in range(3)] for size in sizes]
+    singles = [[row[:64] if isinstance(row, str) else row] for row in domains.mixed(300)]
+    judge(domains.mixed(500))  # builds the look-up tables
+    for name, route in (("`route`: `domains`", choose), ("`route`: `unknown` too", judge)):
+        show(name, [median(route, some) for some in tests], "rival", median(rival.route, tests[1]))
+        show(f"{name}, one short input", [median(route, singles)], "rival", median(rival.route, singles))
+    join = " ".join if domains.kind == "text" else np.concatenate
+    longer = [[join(test[row : row + 10]) for row in range(0, len(test), 10)] for test in tests[2]]
+    show("`route`, ten times as long", [median(judge, tests[1]), median(judge, longer)])
+    many, times = tddi.DomainRouter(training=tddi.Training(pretrain_steps=20, learn_steps=10)), []
+    for number in range(10 * CONTEXTS):
+        many.learn(domains(number, sizes[1] // 4), domain=str(number))
+        if number + 1 in (CONTEXTS, 10 * CONTEXTS):
+            judge(domains.mixed(500), many)
+            times.append(median(partial(judge, router=many), tests[1]))
+    show("`route`, ten times the contexts", times)
+    stream = router.stream()
+    steps = [step for row in tests[0][0] for step in (row.split() if isinstance(row, str) else row)]
+    show("`stream.step`", [median(stream.step, steps)], "`route`, one short input", median(judge, singles))
+    truth, test = np.arange(CONTEXTS).repeat(sizes[1] // CONTEXTS), tests[1][0]
+    errors = [np.mean(choices != truth) for choices in (router.route(test).best, rival.route(test))]
+    print("| routing error, and the rival's | | {:.2%} and {:.2%} | | | |".format(*errors))
+
+
+def answering(domains: Domains, sizes: list[int], router: Any) -> None:
+    tests = [domains.mixed(size) for size in sizes]
+    alone = seconds(router.route, tests[1])
     model = tddi.TDDI()
     for number in range(2):
         inputs = domains(number, sizes[1] // 4)
         model.learn(inputs, [row % 2 for row in range(len(inputs))], domain=str(number))
-    show("`predict`, 2 contexts", [seconds(model.predict, test) for test in tests])
-    stream = router.stream()
-    steps = [step for row in tests[0] for step in (row.split() if isinstance(row, str) else row)]
-    show("`stream.step`", [np.median([seconds(stream.step, step) for step in steps])])
+    times = [seconds(model.predict, test) for test in tests]
+    show("`predict`, 2 contexts", times, "with `domain=`", seconds(model.predict, tests[1], domain="0"))
     routed = tddi.RoutedModel(router, {name: torch.nn.Linear(64, 64) for name in router.contexts})
     times = [seconds(routed, torch.zeros(len(test), 64), route_on=test) for test in tests]
-    show("`RoutedModel`", times, "`route`", routing[1])
+    show("`RoutedModel`", times, "`route`", alone)
     reference = domains.mixed(sizes[1] // 2)
     times = [seconds(tddi.monitor, router, test, reference=reference, window=sizes[1] // 4) for test in tests]
-    show("`monitor`", times, "`route`", routing[1])
-    truth = np.arange(CONTEXTS).repeat(sizes[1] // CONTEXTS)
-    errors = [
-        np.mean(choices != truth) for choices in (router.route(tests[1]).discrepancy.argmin(1), rival.route(tests[1]))
-    ]
-    print("| routing error, and the rival's | | {:.2%} and {:.2%} | | | |".format(*errors))
+    show("`monitor`", times, "`route`", alone)
 
 
-def files(domains: Domains, sizes: list[int], router: Any, folder: Path) -> None:
+def files(domains: Domains, sizes: list[int], router: Any, rival: Rival, folder: Path) -> None:
     model, paths = folder / "model", [folder / f"{size}.jsonl" for size in sizes]
     for path, size in zip(paths, sizes, strict=True):
         rows = ({"text" if isinstance(row, str) else "features": row, "domain": "new"} for row in domains(11, size))
         path.write_text("".join(json.dumps(row, default=lambda array: array.round(3).tolist()) + "\n" for row in rows))
-    show("`save`", [seconds(router.save, model)])
-    show("`load`", [seconds(tddi.load, model)])
+    pickled = folder / "rival.pickle"
+    saving = seconds(lambda: pickled.write_bytes(pickle.dumps(rival.models)))
+    show("`save`", [seconds(router.save, model)], "pickling the rival", saving)
+    show("`load`", [seconds(tddi.load, model)], "unpickling it", seconds(lambda: pickle.loads(pickled.read_bytes())))
     tddi.read(paths[0])  # imports `datasets`
     parsing = seconds(lambda: [json.loads(line) for line in paths[1].read_text().splitlines()])
     show("`read`", [seconds(tddi.read, path) for path in paths], "`json.loads`", parsing)
     bare = min(command("-c", "import torch") for _ in range(3))
     show("`import torch`", [bare])
-    show("`tddi --help`", [min(command("-m", "tddi", "--help") for _ in range(3))])
-    show("`tddi inspect`", [command("-m", "tddi", "inspect", model)])
-    few = min(command("-m", "tddi", "route", model, paths[0]) for _ in range(3))
-    show("`tddi route`", [few, *(command("-m", "tddi", "route", model, path) for path in paths[1:])])
-    show("`tddi learn`", [command("-m", "tddi", "learn", folder / path.stem, path) for path in paths])
+    tool, baseline = partial(command, "-m", "tddi"), ("`import torch`", bare)
+    show("`tddi --help`", [min(tool("--help") for _ in range(3))], *baseline)
+    show("`tddi inspect`", [tool("inspect", model)], *baseline)
+    few = min(tool("route", model, paths[0]) for _ in range(3))
+    show("`tddi route`", [few, *(tool("route", model, path) for path in paths[1:])], *baseline)
+    show("`tddi learn`", [tool("learn", folder / path.stem, path) for path in paths], *baseline)
 
 
 def measure(kind: str, source: str) -> None:
@@ -185,9 +210,10 @@ def measure(kind: str, source: str) -> None:
     print(f"\n| {kind}, ms | {' | '.join(f'{size:,}' for size in sizes)} | growth | baseline's time over ours |")
     print("|---" * 6 + "|")
     router, rival = training(domains, sizes)
-    answering(domains, sizes, router, rival)
+    routing(domains, sizes, router, rival)
+    answering(domains, sizes, router)
     with TemporaryDirectory() as folder:
-        files(domains, sizes, router, Path(folder))
+        files(domains, sizes, router, rival, Path(folder))
     print(f"| peak memory | | | {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GB | | |", flush=True)
 
 

@@ -63,7 +63,7 @@ def plain_loop(model: TDDI, sequences: Sequences) -> np.ndarray:
 
 def routing(model: TDDI, inputs: list[np.ndarray]) -> tuple[float, np.ndarray]:
     model.route(inputs[:1])  # builds the look-up tables
-    return min((timed(lambda: model.route(inputs).discrepancy.argmin(1)) for _ in range(2)), key=lambda run: run[0])
+    return timed(lambda: model.route(inputs).discrepancy.argmin(1))
 
 
 def arithmetic_rate(model: TDDI, sequences: Sequences) -> None:
