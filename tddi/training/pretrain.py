@@ -39,6 +39,8 @@ _FINE_TUNING_SHARE = 0.25
 _FIXED_STATES_VARIANCE = 0.01
 _CHUNK = 65_536
 _MOST_VECTOR_STEPS = 200_000
+# In tokens. Beside spelling, and with no task to learn, more does not route any better.
+_TEXT_FOR_A_ROUTER = 20_000
 
 
 def pretrain(
@@ -54,21 +56,24 @@ def pretrain(
 
 
 def _on_tokens(parts: Parts, schema: Schema, examples: Examples, rng: np.random.Generator, runtime: Runtime) -> Shared:
+    # In cloze, Center and its table know word order better than any one context could.
+    grams = parts.calibrated and not parts.settings.mask_current
+    spelled = grams and examples.inputs.words is not None
+    if spelled and schema.task is None and examples.size > _TEXT_FOR_A_ROUTER:
+        examples = hold_out(examples, _TEXT_FOR_A_ROUTER, rng, share=1)[1]
     counts = Counts.of(examples)
     possible_tokens = max(_LEAST_POSSIBLE_TOKENS[schema.form], len(counts.vocabulary))
     train, held_out = hold_out(examples, _HELD_OUT_STEPS, rng)
     background = Counts.of(train)
     shares = background.probabilities(possible_tokens)
     reserved = np.setdiff1d(fingerprints(held_out.inputs), fingerprints(train.inputs))
-    # In cloze, Center and its table know word order better than any one context could.
-    grams = parts.calibrated and not parts.settings.mask_current
     schema = replace(
         schema,
         possible_tokens=possible_tokens,
         unseen_share=float(shares[-1]),
         reserved_share=len(reserved) / (len(train) + len(held_out)),
         grams=grams,
-        spelled=grams and examples.inputs.words is not None,
+        spelled=spelled,
     )
     shared = Shared(parts, schema)
     if not grams:

@@ -17,7 +17,7 @@ from tddi.training.job import Job, Runtime
 from tddi.training.objective import TokenObjective
 from tddi.training.run import run
 
-_LEAST_STEPS, _MOST_EPOCHS = 60, 10
+_LEAST_STEPS, _LEAST_BATCH, _MOST_EPOCHS = 60, 128, 10
 # In nats a step: less is not worth a head or more training.
 _LEAST_GAIN = 0.005
 _MOST_NEW_LABEL_SHARE = 0.2
@@ -64,7 +64,7 @@ def refine(
         tokens, checked = (balanced(part, context.counts, rng) for part in (tokens, checked))
     # A sampled softmax never lowers the labels that are absent, and new labels must outbid them.
     shares = label_shares(tokens, 0, schema.per_sequence) if familiar else None
-    size = min(training.batch_size, plan.batch_size)
+    size = min(training.batch_size, plan.batch_size, max(_LEAST_BATCH, tokens.size))
     # Beside spelling, and with no task to learn, more steps do not route any better.
     epochs = 0 if schema.spelled and schema.task is None else _MOST_EPOCHS
     steps = min(training.learn_steps, max(_LEAST_STEPS, epochs * tokens.size // size))
