@@ -1,6 +1,5 @@
 """The contexts that could still win a sequence after a cheap look at it."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,6 @@ from tddi.routing.vector_scorer import VectorScorer
 
 # Contexts that repeat a domain raise the temperature, and the others would then never be pruned.
 _MOST_TOKEN_TEMPERATURE = 8
-# Below this many steps times contexts, rounds cost more than they save.
-_LEAST_RACE = 4096
 _PAIRS_AT_ONCE = 2**21
 _PARTS, _LEAST_LAGS = 4, 2
 _TRUST_IN_TILES, _DOUBT = 0.75, 0.6
@@ -51,7 +48,7 @@ class TokenShortlist:
         alive = self.alive[rows]
         top_down = np.where(alive, 0, np.inf)
         # Beside n-grams, Center has too little weight to settle much early.
-        if self.scorer.grams is None and alive.sum() > len(rows) and sequences.size * self.scorer.count > _LEAST_RACE:
+        if self.scorer.grams is None and alive.sum() > len(rows):
             alive = self._race(top_down, sequences, rows)
             top_down[alive] = 0
         self.scorer.add_top_down(top_down, sequences, np.flatnonzero(alive.any(1).repeat(sequences.lengths)), alive)
@@ -61,8 +58,9 @@ class TokenShortlist:
         """Fill in `top_down` in rounds of growing length. Returns the dropped contexts that deserve another try."""
         bottom_up, margin, listed = self.bottom_up[rows], self.margin[rows], self.alive[rows]
         alive = listed & (bottom_up <= bottom_up.min(1, keepdims=True, where=listed, initial=np.inf) + margin)
-        dropped_at = np.zeros(alive.shape, np.int32)
-        for start, end in _rounds(sequences.lengths.max()):
+        dropped_at, start, longest = np.zeros(alive.shape, np.int32), 0, sequences.lengths.max()
+        while start < longest:
+            end = start + max(1, start // 2) if alive.sum() > len(rows) else longest
             steps = np.flatnonzero((sequences.positions >= start) & (sequences.positions < end))
             self.scorer.add_top_down(top_down, sequences, steps, alive)
             unfinished = np.flatnonzero(sequences.lengths > end)
@@ -72,21 +70,14 @@ class TokenShortlist:
             np.minimum.at(leading, own, scores)
             behind = scores > leading[own] + margin[own, 0]
             alive[own[behind], contexts[behind]], dropped_at[own[behind], contexts[behind]] = False, end
+            start = end
 
-        # The leader may have started well and ended badly. Whoever could then win at its usual pace is revived.
+        # The leader may have started well and ended badly. Whoever could come close at its usual pace is revived.
         so_far = top_down + bottom_up
         best = so_far.min(1, keepdims=True, where=alive, initial=np.inf)
         unread = np.minimum(sequences.lengths[:, None] - dropped_at, self.judged[rows])
         top_down[~alive] = np.inf
-        return ~alive & (so_far + unread * np.minimum(self._pace(margin), 0) < best)
-
-
-def _rounds(longest: int) -> Iterator[tuple[int, int]]:
-    start = 0
-    while start < longest:
-        end = start + max(1, start // 2)
-        yield start, end
-        start = end
+        return ~alive & (so_far + unread * np.minimum(self._pace(margin), 0) < best + margin / 2)
 
 
 class VectorShortlist:

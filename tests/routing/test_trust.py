@@ -26,6 +26,8 @@ def test_a_pruned_hypothesis_is_never_clearly_better_than_the_winner(model, lang
     np.testing.assert_allclose(pruned.discrepancy[kept], exact.discrepancy[kept], atol=1e-2)
     assert (pruned.discrepancy.min(1) - exact.discrepancy.min(1)).max() < MARGIN / 4
     assert np.mean(np.array(pruned.domains) == exact.domains) >= 0.99
+    alone = [model.route([sequence]).discrepancy[0] for sequence in inputs[:100]]
+    np.testing.assert_allclose(alone, pruned.discrepancy[:100], atol=1e-3)
 
 
 def test_an_unseen_domain_is_unknown_and_the_paper_preset_has_no_unknown(trained, language):
