@@ -6,13 +6,14 @@ import numpy as np
 
 from tddi.data.arrays import add_by_row
 from tddi.data.sequences import Sequences
-from tddi.routing.calibration import Calibration
+from tddi.routing.calibration import USUAL_LENGTH, Calibration
 from tddi.routing.scorer import Terms
 from tddi.routing.token_scorer import TokenScorer, token_terms
 from tddi.routing.vector_scorer import VectorScorer
 
 # Contexts that repeat a domain raise the temperature, and the others would then never be pruned.
 _MOST_TOKEN_TEMPERATURE = 8
+_LEAST_SWING = 0.1
 _PAIRS_AT_ONCE = 2**21
 _PARTS, _LEAST_LAGS = 4, 2
 _TRUST_IN_TILES, _DOUBT = 0.75, 0.6
@@ -30,7 +31,7 @@ class TokenShortlist:
         self.bottom_up, self.judged = scorer.bottom_up(sequences)
         self.usual_top_down = calibration.usual_top_down
         # A context may gain from Center what it usually does, and the leader may lose as much.
-        swing = self.judged * np.abs(self._pace(margin))
+        swing = self.judged * np.maximum(-self._pace(margin), _LEAST_SWING)
         self.alive = self.bottom_up - swing <= (self.bottom_up + swing).min(1, keepdims=True) + margin
 
     def sums(self, rows: np.ndarray) -> Terms:
@@ -120,4 +121,5 @@ def shortlist(
 ) -> TokenShortlist | VectorShortlist:
     if isinstance(scorer, VectorScorer):
         return VectorShortlist(scorer, sequences, margin * temperature)
-    return TokenShortlist(scorer, calibration, sequences, margin * np.minimum(temperature, _MOST_TOKEN_TEMPERATURE))
+    cooling = min(1, _MOST_TOKEN_TEMPERATURE / float(calibration.temperature(USUAL_LENGTH)))
+    return TokenShortlist(scorer, calibration, sequences, margin * temperature * cooling)
