@@ -158,3 +158,12 @@ def test_a_pruned_context_is_never_clearly_better_than_the_winner(router, seed):
     exact, pruned = router.route(texts, exact=True).discrepancy, router.route(texts).discrepancy
     assert np.isinf(pruned).any()
     assert np.max(exact[np.arange(300), pruned.argmin(1)] - exact.min(1)) < 1
+
+
+def test_pruning_keeps_the_probabilities_of_long_texts(router, monkeypatch):
+    monkeypatch.setattr(router._snapshot.calibration, "temperature", lambda lengths: 8 * np.sqrt(lengths / 12))
+    soft, hard = (sentences(domain, 100, 1) for domain in ("soft", "hard"))
+    texts = [" ".join(soft[:count] + hard[count:]) for count in range(30, 70)]
+    expected = router.route(texts, exact=True).probabilities
+    assert (expected.max(1) < 0.9).any()
+    np.testing.assert_allclose(router.route(texts).probabilities, expected, atol=1e-3)
