@@ -161,7 +161,7 @@ def test_a_pruned_context_is_never_clearly_better_than_the_winner(router, seed):
 
 
 def test_pruning_keeps_the_probabilities_of_long_texts(router, monkeypatch):
-    monkeypatch.setattr(router._snapshot.calibration, "temperature", lambda lengths: 8 * np.sqrt(lengths / 12))
+    monkeypatch.setattr(router._snapshot.calibration, "temperature", lambda lengths: 8 * lengths / 12)
     soft, hard = (sentences(domain, 100, 1) for domain in ("soft", "hard"))
     texts = [" ".join(soft[:count] + hard[count:]) for count in range(30, 70)]
     expected = router.route(texts, exact=True).probabilities
