@@ -99,7 +99,7 @@ class DomainClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """The label of each row's best context."""
-        best = self.route(X).discrepancy.argmin(1)
+        best = self.route(X).best
         return self.classes_[best]
 
     def predict_proba(self, X: Any) -> np.ndarray:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tddi.commands.folder import fixed_targets, naming_places, open_model, usual_columns
+from tddi.commands.options import Opening
 from tddi.data.layout import Columns, Rows
 from tddi.files import write_atomically
 from tddi.studies.monitor.settings import LEAST_REFERENCE, MonitorSettings
@@ -24,12 +25,10 @@ def run_monitor(
     data: str,
     columns: Columns,
     settings: MonitorSettings,
+    opening: Opening,
     reference: str | None = None,
     golden: str | None = None,
     out: str | None = None,
-    format: str | None = None,
-    encoder: str | None = None,
-    device: str = "auto",
 ) -> None:
     """Test each window of the data for drift. The exit status is 3 if there is any.
 
@@ -39,15 +38,12 @@ def run_monitor(
         reference: Data as it should be, in its natural order. By default the first quarter of the data.
         golden: Sequences with trusted targets. With the --time column, they score the windows that they fall in.
         out: The folder for results.csv and report.html. By default a new one in runs/.
-        format: The data's: csv, tsv, jsonl, json, parquet, conllu or txt, with .gz if gzipped. By default its suffix.
-        encoder: The name of the Hugging Face encoder that the model was made with.
-        device: auto, cpu, cuda or cuda:N.
     """
     from tddi.studies.monitor.summary import monitor_text
 
     folder = Path(out or f"runs/monitor-{datetime.now():%Y%m%d-%H%M%S}")
-    options: dict[str, Any] = asdict(columns) | asdict(settings) | {"reference": reference, "golden": golden}
-    results = monitor(model, data, out=folder, format=format, encoder=encoder, device=device, **options)
+    options: dict[str, Any] = asdict(columns) | asdict(settings) | asdict(opening)
+    results = monitor(model, data, reference=reference, golden=golden, out=folder, **options)
     print(monitor_text(results), f"Report: {folder / 'report.html'}", sep="\n\n")
     if results["drift"]:
         sys.exit(DRIFT_STATUS)

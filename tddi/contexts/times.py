@@ -42,7 +42,7 @@ def instants(times: Any, count: int) -> tuple[np.ndarray, Clock]:
     values, clocks = zip(*(_instant(time, row) for row, time in enumerate(items)), strict=True)
     if len(set(clocks)) > 1:
         row = next(row for row, clock in enumerate(clocks) if clock != clocks[0])
-        raise ValueError(f"times mixes {clocks[0]} with {clocks[row]}, at times[{row}]; use one kind")
+        raise ValueError(f"{clocks[0]} are followed by {clocks[row]}, from times[{row}] on; use one kind")
     return np.array(values, np.int64), clocks[0]
 
 

@@ -30,8 +30,8 @@ def route_call(router: Core, args: tuple[Any, ...], kwargs: dict[str, Any], rout
         except TypeError as error:
             raise TypeError(f"{error}; to route on something other than the batch, pass it as route_on=") from error
     routing = router.route(route_on)
-    if count_rows(batch) not in (None, len(routing.discrepancy)):
-        raise ValueError(f"route_on has {len(routing.discrepancy)} sequences, but the batch has {count_rows(batch)}")
+    if count_rows(batch) not in (None, len(routing.best)):
+        raise ValueError(f"route_on has {len(routing.best)} sequences, but the batch has {count_rows(batch)}")
     return routing
 
 

@@ -86,7 +86,7 @@ class RoutedModel(nn.Module):
     def forward(self, *args: Any, route_on: Inputs | None = None, **kwargs: Any) -> Any:
         """Route on `route_on`, or else on `input_ids` or the first argument, under `attention_mask`."""
         routing = route_call(self.router, args, kwargs, route_on)
-        count, shares = len(routing.discrepancy), self._shares(routing)
+        count, shares = len(routing.best), self._shares(routing)
         experts = [self._expert(share) for share in shares]
         if not count:
             return self._any_expert()(*args, **kwargs)
@@ -103,7 +103,7 @@ class RoutedModel(nn.Module):
 
     def _shares(self, routing: Routing) -> list[Share]:
         weights = routing.probabilities
-        np.put_along_axis(weights, routing.discrepancy.argsort(1, stable=True)[:, self.top_k :], 0, axis=1)
+        np.put_along_axis(weights, (-weights).argsort(1, stable=True)[:, self.top_k :], 0, axis=1)
         weights /= weights.sum(1, keepdims=True)
         shares = []
         if self.fallback is not None and len(unknown := np.flatnonzero(routing.unknown)):

@@ -53,7 +53,7 @@ def refine(
 ) -> None:
     training, calibrated, schema = shared.parts.settings.training, shared.parts.calibrated, shared.schema
     classes = schema.task == "classes"
-    new_share = np.mean(train.labels >= len(schema.labels)) if classes else 1.0
+    new_share = float(np.mean(train.labels >= len(schema.labels))) if classes else 1.0
     familiar, plan = new_share < _MOST_NEW_LABEL_SHARE, _plan(shared, context, train, new_share)
     if plan is None:
         return

@@ -37,7 +37,7 @@ def test_every_spelling_of_one_moment(times):
         ([0, None], r"times\[1\] is None"),
         (["01/02/2024"] * 2, "ISO 8601"),
         ([MIDNIGHT * 1000] * 2, "divide milliseconds"),
-        ([datetime(2024, 1, 1), datetime(2024, 1, 1, tzinfo=UTC)], "mixes times without a time zone"),
+        ([datetime(2024, 1, 1), datetime(2024, 1, 1, tzinfo=UTC)], "times without a time zone are followed by"),
         ([0], "one time for each of the 2"),
     ],
 )
