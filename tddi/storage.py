@@ -17,7 +17,7 @@ from tddi.nets.parts import OwnParts
 from tddi.settings import Settings
 from tddi.stored import Manifest, Stored, Tensors, describe, rebuild, settings_in
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "tddi.json"
 LOCK = ".tddi.lock"
 _DIGEST = re.compile(r"[0-9a-f]{64}")

@@ -105,7 +105,7 @@ def _context(shared: Shared, entry: Manifest, tensors: Tensors) -> Context:
 
 def _vector_context(shared: Shared, labels: list[Any], tensors: Tensors) -> Context:
     windows, lessons = (_taken(tensors, name, shared.device) for name in ("windows", "lessons"))
-    context = VectorContext(tensors.pop("scale").numpy(), Moments(**windows), labels, 0)
+    context = VectorContext(shared.schema, tensors.pop("scale").numpy(), Moments(**windows), labels, 0)
     context.lessons = Moments(**lessons) if lessons else None
     return context
 

@@ -203,3 +203,16 @@ def test_a_pruned_signal_is_never_clearly_better_than_the_winner(router, seed):
     np.testing.assert_allclose(pruned.discrepancy[kept], exact.discrepancy[kept], rtol=1e-4, atol=1e-2)
     assert pruned.domains == exact.domains
     np.testing.assert_allclose(pruned.probabilities, exact.probabilities, atol=0.01)
+
+
+def test_wide_rows_do_not_favour_the_context_with_more_data(quick):
+    rng = np.random.default_rng(0)
+    mixing, gap = rng.normal(size=(256, 256)) / 16, 0.5 * rng.choice([-1, 1], 256)
+
+    def rows(count, mean):
+        return (mean + rng.normal(size=(count, 256)) @ mixing)[:, None]
+
+    router = DomainRouter(training=quick).learn(rows(1000, 0), domain="many").learn(rows(30, gap), domain="few")
+    for domain, mean in (("many", 0), ("few", gap)):
+        assert np.mean(np.array(router.route(rows(300, mean)).domains) == domain) > 0.85
+    assert router.route(np.array([0, 9])[:, None, None] * gap).unknown.tolist() == [False, True]

@@ -25,6 +25,7 @@ _NOISE = 0.01
 # An offset that a whole window shares, as when a sensor is put back, as a share of the context's variance.
 _OFFSET = 0.025
 _LEAST_VARIANCE, _VARIANCE_IF_CONSTANT = 1e-6, 0.01
+_WIDE, _PULL_IF_WIDE = 60, 0.88
 _FURTHEST = 1e6
 
 
@@ -40,13 +41,21 @@ def frames_of(sequences: Sequences, lags: int, steps: np.ndarray) -> tuple[np.nd
     return np.minimum((steps - places)[:, None] + np.arange(lags + 1), steps[:, None]), places
 
 
-def covariances(moments: Moments, of: Moments, features: int) -> Tensor:
-    """The covariances of the groups `of`, smoothed as parts of the mixture `moments`."""
+def covariances(moments: Moments, of: Moments, features: int, anchor: Tensor | None = None) -> Tensor:
+    """The covariances of the groups `of`, smoothed as parts of the mixture `moments`.
+
+    `anchor` is a variance for each dimension that all contexts are drawn to.
+    """
     total, size, variance = float(moments.count.sum()), moments.mean.shape[1], moments.variance()
     common, counts = moments.scatter.sum(0).double() / total, of.count[:, None]
     own = (of.scatter.diagonal(dim1=1, dim2=2) + common.diagonal()) / (counts + 1)
     ratios = (own / common.diagonal().clamp_min(_LEAST_VARIANCE)).sqrt()
     smoothed = (of.scatter + _STRENGTH * common * ratios[:, None] * ratios[:, :, None]) / (counts + _STRENGTH)[:, None]
+    if anchor is not None:
+        # Wide vectors are drawn far however many there are, or the context with the most data would win them all.
+        pull = max(size / (size + total), _PULL_IF_WIDE / (1 + (_WIDE / size) ** 2))
+        within_regimes = (common.trace() + _LEAST_VARIANCE) / (variance.sum() + _LEAST_VARIANCE)
+        return (1 - pull) * (smoothed + _NOISE * own.diag_embed()) + pull * within_regimes * anchor.diag()
     if size > features:
         spread, channels = variance.sqrt(), torch.arange(size, device=own.device) % features
         smoothed += _OFFSET * (channels[:, None] == channels) * spread * spread[:, None]
@@ -71,8 +80,8 @@ class Regimes:
     priors: Tensor
 
     @classmethod
-    def of(cls, moments: Moments, features: int) -> Regimes:
-        factors = torch.linalg.cholesky(covariances(moments, moments, features))
+    def of(cls, moments: Moments, features: int, anchor: Tensor | None = None) -> Regimes:
+        factors = torch.linalg.cholesky(covariances(moments, moments, features, anchor))
         identity = torch.eye(factors.shape[1], dtype=factors.dtype, device=factors.device)
         weight = torch.linalg.solve_triangular(factors, identity, upper=False)
         weight = torch.cat([-weight @ moments.mean.double()[:, :, None], weight], 2).unflatten(1, (-1, features))

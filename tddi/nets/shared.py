@@ -38,6 +38,7 @@ class Schema:
         spelled: Whether they read the letters of words too.
         lags: How many frames before a vector its processor reads.
         spread: The spread of each feature of pretraining's vectors.
+        one_step: Whether each of its sequences was a single vector.
     """
 
     form: Form
@@ -52,6 +53,7 @@ class Schema:
     spelled: bool = False
     lags: int = 0
     spread: list[float] | None = None
+    one_step: bool = False
 
     @property
     def features(self) -> int | None:

@@ -11,11 +11,12 @@ from tddi.data.sequences import Sequences
 from tddi.data.targets import Label
 from tddi.nets.context import Context
 from tddi.nets.mixture import Regimes, standardised
-from tddi.nets.shared import Shared
+from tddi.nets.shared import Schema, Shared
 from tddi.nets.windows import gather
 
 # The ridge penalty: as many examples as this, of the features' mean variance; and at least this share of all.
 _PENALTY, _LEAST_PENALTY = 5.0, 1e-3
+_SAME_SCALE = 1.25
 
 
 class VectorContext(Context):
@@ -27,9 +28,11 @@ class VectorContext(Context):
         lessons: The moments of the ActionModel's features, followed by the targets or their one-hot codes.
     """
 
-    def __init__(self, scale: np.ndarray, windows: Moments, labels: list[Label], steps_seen: int) -> None:
+    def __init__(
+        self, schema: Schema, scale: np.ndarray, windows: Moments, labels: list[Label], steps_seen: int
+    ) -> None:
         super().__init__(labels)
-        self.scale, self.windows, self.steps_seen = scale, windows, steps_seen
+        self.schema, self.scale, self.windows, self.steps_seen = schema, scale, windows, steps_seen
         self.lessons: Moments | None = None
 
     @property
@@ -38,7 +41,13 @@ class VectorContext(Context):
 
     @cached_property
     def regimes(self) -> Regimes:
-        return Regimes.of(self.windows, self.scale.shape[1])
+        if not self.schema.one_step:
+            return Regimes.of(self.windows, self.scale.shape[1])
+        # Pretraining's spread, in this context's units. Only a domain of quite another scale takes it along.
+        spread = np.array(self.schema.spread) / self.scale[1]
+        ratio = np.median(spread)
+        spread *= ratio.clip(1 / _SAME_SCALE, _SAME_SCALE) / ratio
+        return Regimes.of(self.windows, len(spread), torch.as_tensor(spread**2, device=self.windows.mean.device))
 
     def states(self, shared: Shared, sequences: Sequences) -> Tensor:
         return bounded_states(shared, standardised(sequences.values, self.scale, shared.device), sequences)

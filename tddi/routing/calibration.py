@@ -48,7 +48,9 @@ class Calibration:
     """The calibration of a model's contexts, side by side."""
 
     def __init__(self, shared: Shared, contexts: Sequence[Context]) -> None:
-        rate, self._two_sided = shared.parts.settings.false_alarm_rate, shared.schema.form == "vectors"
+        # A signal can be too quiet, but a single vector at the centre of its domain is the most usual of all.
+        self._two_sided = shared.schema.form == "vectors" and not shared.schema.one_step
+        rate = shared.parts.settings.false_alarm_rate
         self._norms = np.array([astuple(_Norm.fit(own.held_out_scores, rate, self._two_sided)) for own in contexts]).T
         self.usual_top_down = _Norm(*self._norms).usual_top_down
         losses = [context.temperature_losses for context in contexts if len(context.temperature_losses)]

@@ -117,8 +117,9 @@ def _on_tokens(parts: Parts, schema: Schema, examples: Examples, rng: np.random.
 
 
 def _on_vectors(parts: Parts, schema: Schema, examples: Examples, rng: np.random.Generator, runtime: Runtime) -> Shared:
-    spread = standard_scale(examples.inputs.values)[1].tolist()
-    shared = Shared(parts, replace(schema, lags=usual_lags(examples.inputs), spread=spread)).to(runtime.device)
+    spread, lags = standard_scale(examples.inputs.values)[1].tolist(), usual_lags(examples.inputs)
+    one_step = bool(examples.inputs.lengths.max() == 1)
+    shared = Shared(parts, replace(schema, lags=lags, spread=spread, one_step=one_step)).to(runtime.device)
     _start_output(shared, examples)
     train, held_out = hold_out(examples, _HELD_OUT_STEPS, rng)
     train = train.select(train.inputs.starts < _MOST_VECTOR_STEPS)

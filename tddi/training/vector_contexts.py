@@ -54,7 +54,7 @@ def router_of(
     """A context that has learned the inputs, and no targets."""
     scale = standard_scale(inputs.values, np.array(shared.schema.spread)) if old is None else old.scale
     moments = grown(None if old is None else old.windows, windows_of(shared, scale, inputs), rng, regimes)
-    return VectorContext(scale, moments, [], inputs.size + (0 if old is None else old.steps))
+    return VectorContext(shared.schema, scale, moments, [], inputs.size + (0 if old is None else old.steps))
 
 
 def absorb(shared: Shared, context: VectorContext, examples: Examples) -> None:
