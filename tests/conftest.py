@@ -11,6 +11,9 @@ from tddi import TDDI, Training
 # The networks are tiny, and threads that wait for each other crawl on a busy machine.
 torch.set_num_threads(1)
 
+# Importing it replaces the device for the whole process.
+collect_ignore = ["pretend_gpu.py"]
+
 VOCABULARY = 40
 QUICK = Training(pretrain_steps=120, learn_steps=60, center_units=48, action_units=64)
 
