@@ -95,10 +95,14 @@ def _frames(inputs: list[np.ndarray]) -> np.ndarray:
     return np.concatenate([own.reshape(len(own), -1) for own in windows])
 
 
-def seconds(call: Callable[..., Any], *arguments: Any, **options: Any) -> float:
+def timed(call: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[float, Any]:
     start = time.perf_counter()
-    call(*arguments, **options)
-    return time.perf_counter() - start
+    result = call(*arguments, **options)
+    return time.perf_counter() - start, result
+
+
+def seconds(call: Callable[..., Any], *arguments: Any, **options: Any) -> float:
+    return timed(call, *arguments, **options)[0]
 
 
 def command(*arguments: Any) -> float:
@@ -193,8 +197,8 @@ def files(domains: Domains, sizes: list[int], router: Any, rival: Rival, folder:
     show("`save`", [seconds(router.save, model)], "pickling the rival", saving)
     show("`load`", [seconds(tddi.load, model)], "unpickling it", seconds(lambda: pickle.loads(pickled.read_bytes())))
     tddi.read(paths[0])  # imports `datasets`
-    parsing = seconds(lambda: [json.loads(line) for line in paths[1].read_text().splitlines()])
-    show("`read`", [seconds(tddi.read, path) for path in paths], "`json.loads`", parsing)
+    parsing = min(seconds(lambda: list(map(json.loads, paths[1].read_text().splitlines()))) for _ in range(3))
+    show("`read`", [min(seconds(tddi.read, path) for _ in range(3)) for path in paths], "`json.loads`", parsing)
     bare = min(command("-c", "import torch") for _ in range(3))
     show("`import torch`", [bare])
     tool, baseline = partial(command, "-m", "tddi"), ("`import torch`", bare)

@@ -6,12 +6,11 @@ python experiments/many_contexts.py recipes_40k.json.gz [--shift frequency-match
 import copy
 import resource
 import time
-from collections.abc import Callable
 from itertools import chain
-from typing import Any
 
 import numpy as np
 import torch
+from benchmark import timed
 from jsonargparse import auto_cli
 
 from tddi import TDDI
@@ -21,12 +20,6 @@ from tddi.settings import Shift
 from tddi.studies.benchmark import Benchmark, make_benchmark
 from tddi.studies.run import new_model
 from tddi.studies.settings import ExperimentSettings
-
-
-def timed(call: Callable[[], Any]) -> tuple[float, Any]:
-    start = time.perf_counter()
-    result = call()
-    return time.perf_counter() - start, result
 
 
 def learn(model: TDDI, examples: Examples, domain: str) -> float:
@@ -67,14 +60,18 @@ def routing(model: TDDI, inputs: list[np.ndarray]) -> tuple[float, np.ndarray]:
 
 
 def arithmetic_rate(model: TDDI, sequences: Sequences) -> None:
-    """Center's arithmetic for every step and context that it judges, though repeated windows are computed once."""
+    """Center's arithmetic for the windows that it computes, and for all that it judges, repeats included."""
     assert model._snapshot is not None
-    weights = sum(part.numel() for part in model._snapshot.shared.center.parameters() if part.ndim == 2)
-    work = 2 * weights * model._snapshot.scorer.bottom_up(sequences)[1].sum()
-    ours = work / min(timed(lambda: model.route(sequences, exact=True))[0] for _ in range(3))
+    center, computed = model._snapshot.shared.center, []
+    with center.register_forward_hook(lambda _, __, output: computed.append(len(output))):
+        model.route(sequences, exact=True)
+    judged = model._snapshot.scorer.bottom_up(sequences)[1].sum()
+    weights = sum(part.numel() for part in center.parameters() if part.ndim == 2)
+    seconds = min(timed(lambda: model.route(sequences, exact=True))[0] for _ in range(3))
     square = torch.randn(2048, 2048)
-    peak = 2 * 2048**3 / min(timed(lambda: square @ square)[0] for _ in range(5))
-    print(f"exhaustive routing: {ours / 1e9:.0f} GFLOP/s, {ours / peak:.0%} of a large float32 matrix product")
+    peak = 2048**3 / min(timed(lambda: square @ square)[0] for _ in range(5))
+    shares = [windows * weights / seconds / peak for windows in (sum(computed), judged)]
+    print("exhaustive routing: {:.0%} of a large float32 matrix product's rate, {:.0%} with repeats".format(*shares))
 
 
 def follow_switches(model: TDDI, benchmark: Benchmark) -> None:

@@ -6,7 +6,7 @@ python experiments/real_speed.py FOLDER      # one with train.* and test.* files
 from pathlib import Path
 
 import numpy as np
-from benchmark import Rival, seconds
+from benchmark import Rival, seconds, timed
 from jsonargparse import auto_cli
 
 import tddi
@@ -22,12 +22,11 @@ def main(folder: Path) -> None:
     for name in dict.fromkeys(train.domains):
         inputs = [prepare(row) for row, domain in zip(train.inputs, train.domains, strict=True) if domain == name]
         learning.append([seconds(router.learn, inputs, domain=name), seconds(rival.learn, inputs)])
-    inputs, choices = list(map(prepare, test.inputs)), {}
+    inputs = list(map(prepare, test.inputs))
     router.route(inputs[:100])  # builds the look-up tables
-    ours = seconds(lambda: choices.update(ours=(routing := router.route(inputs)).best, routing=routing))
-    unknown = seconds(lambda: choices["routing"].unknown)
-    theirs = seconds(lambda: choices.update(theirs=rival.route(inputs)))
-    errors = [np.mean(np.array(router.contexts)[choices[whose]] != test.domains) for whose in ("ours", "theirs")]
+    ours, routing = timed(router.route, inputs)
+    unknown, (theirs, choices) = seconds(lambda: routing.unknown), timed(rival.route, inputs)
+    errors = [np.mean(np.array(router.contexts)[best] != test.domains) for best in (routing.best, choices)]
     print("errors, ours and the rival's: {:.2%} and {:.2%}".format(*errors))
     print("median `learn`: {:.2f} s and {:.2f} s".format(*np.median(learning, axis=0)))
     print(f"`route`: {ours:.2f} s, with `unknown` {ours + unknown:.2f} s, and {theirs:.2f} s")

@@ -36,10 +36,8 @@ class TokenScorer(Scorer):
         chunk = (_TOKEN_CHUNK if contexts[0].pointwise else _WINDOW_CHUNK) // len(contexts)
         earliest = min(shared.processor.reach) + min(shared.center.reach)
         if self.grams is not None:
-            chunk, earliest = (
-                min(chunk, _GRAM_CHUNK // len(contexts), _MOST_GRAM_STEPS),
-                min(earliest, 1 - SHAPES.order),
-            )
+            chunk = min(chunk, _GRAM_CHUNK // len(contexts), _MOST_GRAM_STEPS)
+            earliest = min(earliest, 1 - SHAPES.order)
         super().__init__(shared, len(contexts), chunk, range(earliest, max(shared.processor.reach) + 1))
 
     def at(
@@ -50,9 +48,8 @@ class TokenScorer(Scorer):
             top_down = self._top_down(hypotheses, wanted, history_from)
         if self.grams is not None:
             return token_terms(top_down, self._grams(sequences, steps))
-        return token_terms(
-            top_down, self.hypothesiser.index.surprise(hypotheses.keys, hypotheses.entries)[hypotheses.kinds]
-        )
+        surprise = self.hypothesiser.index.surprise(hypotheses.keys, hypotheses.entries)
+        return token_terms(top_down, surprise[hypotheses.kinds])
 
     def bottom_up(self, sequences: Sequences) -> tuple[np.ndarray, np.ndarray]:
         """Each sequence's bottom-up term, and how many of its steps Center would judge."""
@@ -93,15 +90,13 @@ class TokenScorer(Scorer):
     ) -> np.ndarray:
         """The top-down term of `[steps, contexts]` where `wanted`, and 0 elsewhere."""
         judged = self.hypothesiser.index.judged(hypotheses.entries).take(hypotheses.kinds, axis=0)
-        top_down, cells = (
-            np.zeros(judged.shape, np.float32),
-            np.flatnonzero(judged if wanted is None else judged & wanted),
-        )
+        cells = np.flatnonzero(judged if wanted is None else judged & wanted)
         steps, contexts = np.divmod(cells, self.count)
         places = (hypotheses.windows * self.count).take(steps, axis=1)
         places[:-1] += contexts if history_from is None else history_from
         places[-1] += contexts
         # Phrases recur, and contexts of one domain give the same states.
         windows, kinds = without_repeats(hypotheses.state_of.take(places).T)
+        top_down = np.zeros(judged.shape, np.float32)
         top_down.ravel()[cells] = self._judge(hypotheses.states, windows).take(kinds)
         return top_down

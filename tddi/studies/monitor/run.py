@@ -76,12 +76,8 @@ class Watch:
         """The targets are the stream's own, or else those of a golden set that has times."""
         self._labelled = self._stream if self._stream.truth is not None else None
         self._spans = [window.rows for window in self._windows]
-        if (
-            not self._labelled
-            and self._stream.moments is not None
-            and self._golden
-            and self._golden.moments is not None
-        ):
+        timed = self._stream.moments is not None
+        if not self._labelled and timed and self._golden and self._golden.moments is not None:
             bounds = self._golden.moments.searchsorted(np.array([[it.start, it.end] for it in self._windows]))
             self._labelled, self._spans = self._golden, [slice(*rows) for rows in bounds.tolist()]
         self._usual_targets, self._first_labelled = None, len(self._windows)

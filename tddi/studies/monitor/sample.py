@@ -66,7 +66,7 @@ class Scoring:
         else:
             inputs, _, targets = model._examples(rows.inputs, rows.targets, snapshot)
         routing = model.route(inputs)
-        best, discrepancy = routing.discrepancy.argmin(1), routing.discrepancy.min(1)
+        best, discrepancy = routing.best, routing.discrepancy.min(1)
         sample = Sample(inputs, best, routing.probabilities, routing.unknown, discrepancy, _excess(snapshot, routing))
         if targets is not None:
             answers = pack_targets(model.predict(inputs, routing=routing), inputs, task=targets.task)
@@ -99,7 +99,7 @@ class Scoring:
 def _excess(snapshot: Snapshot, routing: Routing) -> np.ndarray | None:
     if not snapshot.shared.parts.calibrated:
         return None
-    best, excess = routing.discrepancy.argmin(1), np.zeros(len(routing.novelty))
+    best, excess = routing.best, np.zeros(len(routing.novelty))
     contexts = list(snapshot.contexts.values())
     for column in np.unique(best[np.isfinite(routing.novelty)]):
         lengths, first, later, *_ = contexts[column].held_out_scores.T
