@@ -6,7 +6,7 @@ from tddi.data.sequences import Sequences
 from tddi.routing.calibration import Calibration
 from tddi.routing.result import Routing
 from tddi.routing.scorer import Scorer, Terms
-from tddi.routing.shortlists import shortlist
+from tddi.routing.shortlists import PAIRS_AT_ONCE, shortlist
 
 # In nats, before the temperature: odds of 22,000 to 1.
 MARGIN = 10.0
@@ -16,26 +16,32 @@ def route(contexts: list[str], scorer: Scorer, calibration: Calibration, sequenc
     """Unless `exact`, a context that is `MARGIN` behind the best gets an infinite discrepancy."""
     temperature = calibration.temperature(sequences.lengths)
 
-    def measured(terms: Terms) -> dict[str, np.ndarray]:
-        discrepancy = terms.discrepancy
-        best = discrepancy.argmin(1)
-        novelty = calibration.novelty(best, terms.strangeness[np.arange(len(best)), best], sequences.lengths)
+    def measured(discrepancy: np.ndarray, strangeness: np.ndarray) -> dict[str, np.ndarray]:
+        novelty = calibration.novelty(discrepancy.argmin(1), strangeness, sequences.lengths)
         return {"discrepancy": discrepancy, "novelty": novelty}
 
     if exact or not scorer.shared.parts.in_nats:
-        return Routing(contexts, temperature=temperature, **measured(scorer.sums(sequences)))
+        return Routing(contexts, temperature=temperature, **measured(*_outcome(scorer.sums(sequences), np.inf)))
 
     candidates = shortlist(scorer, calibration, sequences, MARGIN, temperature[:, None])
-    terms = np.zeros((3, len(sequences), scorer.count))
 
-    def score(rows: np.ndarray) -> Terms:
-        if len(rows):
-            own = candidates.sums(rows)
-            lag = own.discrepancy - own.discrepancy.min(1, keepdims=True)
-            terms[:, rows] = np.where(lag > candidates.margin[rows], np.inf, own.top_down), *own[1:]
-        return Terms(*terms)
+    def scored(rows: np.ndarray, discrepancy: np.ndarray, strangeness: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        size = max(1, PAIRS_AT_ONCE // scorer.count)
+        for some in (rows[start : start + size] for start in range(0, len(rows), size)):
+            discrepancy[some], strangeness[some] = _outcome(candidates.sums(some), candidates.margin[some])
+        return discrepancy, strangeness
 
     # A lone candidate has won, and need not be scored unless someone asks how well it fits.
     lone = candidates.alive.sum(1) == 1
-    ranks = np.where(candidates.alive, score(np.flatnonzero(~lone)).discrepancy, np.inf)
-    return Routing.deferred(contexts, temperature, ranks, lambda: measured(score(np.flatnonzero(lone))))
+    ranks, known = scored(np.flatnonzero(~lone), np.where(candidates.alive, 0, np.inf), np.zeros(len(lone)))
+    return Routing.deferred(
+        contexts, temperature, ranks, lambda: measured(*scored(np.flatnonzero(lone), ranks.copy(), known))
+    )
+
+
+def _outcome(terms: Terms, margin: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
+    """The discrepancy, infinite from `margin` behind the best; and the best context's strangeness."""
+    discrepancy = terms.discrepancy
+    best = np.arange(len(discrepancy)), discrepancy.argmin(1)
+    discrepancy[discrepancy > discrepancy[best][:, None] + margin] = np.inf
+    return discrepancy, terms.strangeness[best]

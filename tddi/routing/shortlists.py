@@ -14,7 +14,7 @@ from tddi.routing.vector_scorer import VectorScorer
 # Contexts that repeat a domain raise the temperature, and the others would then never be pruned.
 _MOST_TOKEN_TEMPERATURE = 8
 _LEAST_SWING = 0.1
-_PAIRS_AT_ONCE = 2**21
+PAIRS_AT_ONCE = 2**21
 _PARTS, _LEAST_LAGS = 4, 2
 _TRUST_IN_TILES, _DOUBT = 0.75, 0.6
 
@@ -36,9 +36,7 @@ class TokenShortlist:
 
     def sums(self, rows: np.ndarray) -> Terms:
         """The terms of some sequences, with an infinite top-down term where a context is out."""
-        groups = range(0, len(rows), size := max(1, _PAIRS_AT_ONCE // self.scorer.count))
-        top_down = np.concatenate([self._top_down(rows[start : start + size]) for start in groups])
-        return token_terms(top_down, self.bottom_up[rows])
+        return token_terms(self._top_down(rows), self.bottom_up[rows])
 
     def _pace(self, margin: np.ndarray) -> np.ndarray:
         """Each context's usual top-down term a step. One that was never calibrated may do anything."""
@@ -89,7 +87,7 @@ class VectorShortlist:
         self.alive = np.ones((len(sequences), scorer.count), bool)
         if scorer.lags >= _LEAST_LAGS and scorer.count > 1:
             rows = np.flatnonzero(sequences.lengths >= _PARTS * (scorer.lags + 1))
-            for start in range(0, len(rows), size := max(1, _PAIRS_AT_ONCE // (_PARTS * scorer.count))):
+            for start in range(0, len(rows), size := max(1, PAIRS_AT_ONCE // (_PARTS * scorer.count))):
                 some = rows[start : start + size]
                 self.alive[some] = self._least_lag(sequences.select(some)) <= margin[some]
 
