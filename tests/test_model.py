@@ -251,10 +251,11 @@ def test_two_processes_pretrain_together_quietly(train_cloze, model, language, c
     assert "MASTER_PORT" not in os.environ
 
 
-def test_learning_and_routing_import_nothing_slow(model, tmp_path):
+def test_learning_and_routing_import_nothing_slow_and_leave_no_thread(model, tmp_path):
     model.save(tmp_path)
     program = (
-        "import sys, tddi; tddi.load(sys.argv[1]).learn([[1, 2]], [[3, 4]], domain='d').predict([[1, 2]]);"
+        "import sys, threading, tddi; tddi.load(sys.argv[1]).learn([[1, 2]], [[3, 4]], domain='d').predict([[1, 2]]);"
+        "assert threading.active_count() == 1;"
         "print(sorted({'lightning', 'datasets', 'matplotlib', 'scipy', 'torch._dynamo'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", program, tmp_path], text=True) == "[]\n"

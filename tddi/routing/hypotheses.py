@@ -57,6 +57,7 @@ class Hypothesiser:
             self.codes = None if shared.memory is None else shared.memory.codes(self.table)
 
     def __call__(self, sequences: Sequences, steps: np.ndarray) -> Hypotheses:
+        # `Sequences.windows` with the steps last, which is quicker, and for offsets that never look ahead.
         inside = sequences.positions.take(steps) + self.reach >= 0
         needed, windows = _needed((steps + self.reach + 1) * inside, sequences.size)
         keys = sequences.values.take(needed)

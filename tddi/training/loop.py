@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
@@ -38,7 +38,8 @@ def descend(job: Job, runtime: Runtime, seat: Seat) -> int:
     """Take gradient steps, go back to the best values, and return the number of steps."""
     optimizers, steps = [_optimizer(job, parameter) for parameter in job.parameters], len(job.batches)
     precision = torch.autocast(runtime.device.type, torch.bfloat16, gains_from_bfloat16(runtime.device))
-    with _watched(job, runtime if seat.rank == 0 else Runtime(runtime.device)) as (record, advance):
+    shown = runtime if seat.rank == 0 else Runtime(runtime.device)
+    with _curves(job, shown) as record, _progress(job, shown) as advance:
 
         def held_out_loss(step: int) -> float:
             job.objective.eval()
@@ -81,20 +82,26 @@ def _optimizer(job: Job, parameter: nn.Parameter) -> RotatedAdam:
 
 
 @contextmanager
-def _watched(job: Job, runtime: Runtime) -> Iterator[tuple[Callable[[str, Terms, int], None], Callable[[], object]]]:
-    """Functions that add to the TensorBoard curves, and to a progress bar on standard error."""
-    with ExitStack() as stack:
-        bar = tqdm(desc=job.name, total=len(job.batches), leave=False, unit="step", disable=not runtime.verbose)
-        stack.enter_context(bar)
-        if runtime.log_dir is None:
-            yield lambda *_: None, bar.update
-            return
-        from torch.utils.tensorboard import SummaryWriter
+def _curves(job: Job, runtime: Runtime) -> Iterator[Callable[[str, Terms, int], None]]:
+    """A function that adds to the TensorBoard curves."""
+    if runtime.log_dir is None:
+        yield lambda *_: None
+        return
+    from torch.utils.tensorboard import SummaryWriter
 
-        board = stack.enter_context(SummaryWriter(str(runtime.log_dir)))
+    def record(part: str, terms: Terms, step: int) -> None:
+        for name, value in terms.items():
+            board.add_scalar(f"{job.name}/{part}_{name}", value.item(), job.first_step + step)
 
-        def record(part: str, terms: Terms, step: int) -> None:
-            for name, value in terms.items():
-                board.add_scalar(f"{job.name}/{part}_{name}", value.item(), job.first_step + step)
+    with SummaryWriter(str(runtime.log_dir)) as board:
+        yield record
 
-        yield record, bar.update
+
+@contextmanager
+def _progress(job: Job, runtime: Runtime) -> Iterator[Callable[[], object]]:
+    """A function that advances a bar on standard error. Even a disabled bar would leave a thread behind."""
+    if not runtime.verbose:
+        yield lambda: None
+        return
+    with tqdm(desc=job.name, total=len(job.batches), leave=False, unit="step") as bar:
+        yield bar.update

@@ -69,5 +69,11 @@ def test_without_rotation_the_optimizer_is_adam():
     torch.testing.assert_close(descend(rotated_adam(False), 20)[0], theirs)
 
 
+def test_a_hidden_matrix_too_wide_to_rotate_follows_adamw(monkeypatch):
+    monkeypatch.setattr("tddi.training.optimizer._LARGEST_ROTATION", 11)
+    theirs, _ = descend(lambda weight: torch.optim.AdamW([weight], 0.05, (0.8, 0.99), weight_decay=0.1).step, 20)
+    torch.testing.assert_close(descend(rotated_adam(True), 20)[0], theirs)
+
+
 def test_rotation_solves_correlated_inputs_sooner():
     assert descend(rotated_adam(True), 150)[1] < descend(rotated_adam(False), 150)[1] / 2
