@@ -16,9 +16,10 @@ from jsonargparse import auto_cli
 from tddi import TDDI
 from tddi.data.corpus import load_corpus
 from tddi.data.sequences import Examples, Sequences
+from tddi.method.center import Center
 from tddi.settings import Shift
 from tddi.studies.benchmark import Benchmark, make_benchmark
-from tddi.studies.run import new_model
+from tddi.studies.recipe_study import new_model
 from tddi.studies.settings import ExperimentSettings
 
 
@@ -38,6 +39,14 @@ def with_contexts(pretrained: TDDI, benchmark: Benchmark, count: int) -> tuple[T
     return model, domains, [learn(model, next(parts), str(number)) for number in range(count)]
 
 
+def judged(center: Center, windows: torch.Tensor) -> np.ndarray:
+    """The mean of the network's and the table's scores, where the table has one."""
+    scores = [center.contradiction(windows)]
+    if center.memory is not None:
+        scores.append(center.memory.log_ratio(center.memory.codes(windows)))
+    return np.nanmean(scores, axis=0)
+
+
 @torch.inference_mode()
 def plain_loop(model: TDDI, sequences: Sequences) -> np.ndarray:
     """The same discrepancy a context at a time, batched over steps, with nothing shared or pruned."""
@@ -45,12 +54,11 @@ def plain_loop(model: TDDI, sequences: Sequences) -> np.ndarray:
     shared, columns = model._snapshot.shared, []
     windows = np.array_split(sequences.windows((*shared.center.reach, 0)), 1 + sequences.size // 4096)
     for name, context in model._snapshot.contexts.items():
-        states = torch.nn.functional.pad(context.states(shared, sequences), (0, 0, 0, 1))
-        top_down = np.concatenate([shared.top_down(states[torch.from_numpy(batch)]) for batch in windows])
-        seen = context.tokens(sequences.values) < len(context.counts.vocabulary)
-        columns.append(
-            sequences.sums(top_down * seen) + model._snapshot.only(name).scorer.bottom_up(sequences)[0][:, 0]
-        )
+        states = torch.nn.functional.pad(context.processor.states(shared, sequences), (0, 0, 0, 1))
+        top_down = np.concatenate([judged(shared.center, states[torch.from_numpy(batch)]) for batch in windows])
+        seen = np.isin(sequences.values, context.processor.counts.vocabulary)
+        bottom_up = model._snapshot.only(name).discrepancy.sums(sequences, ["bottom_up"])["bottom_up"]
+        columns.append(sequences.sums(top_down * seen) + bottom_up[:, 0])
     return np.stack(columns, axis=1)
 
 
@@ -65,12 +73,12 @@ def arithmetic_rate(model: TDDI, sequences: Sequences) -> None:
     center, computed = model._snapshot.shared.center, []
     with center.register_forward_hook(lambda _, __, output: computed.append(len(output))):
         model.route(sequences, exact=True)
-    judged = model._snapshot.scorer.bottom_up(sequences)[1].sum()
+    seen = model._snapshot.discrepancy.of_steps["top_down"].processors.seen(sequences.values).sum()
     weights = sum(part.numel() for part in center.parameters() if part.ndim == 2)
     seconds = min(timed(lambda: model.route(sequences, exact=True))[0] for _ in range(3))
     square = torch.randn(2048, 2048)
     peak = 2048**3 / min(timed(lambda: square @ square)[0] for _ in range(5))
-    shares = [windows * weights / seconds / peak for windows in (sum(computed), judged)]
+    shares = [windows * weights / seconds / peak for windows in (sum(computed), seen)]
     print("exhaustive routing: {:.0%} of a large float32 matrix product's rate, {:.0%} with repeats".format(*shares))
 
 

@@ -11,8 +11,10 @@ if TYPE_CHECKING:
     from tddi.encoders import HuggingFaceEncoder
     from tddi.experts.adapters import RoutedAdapters
     from tddi.experts.model import RoutedModel
+    from tddi.method.objective import Outputs
+    from tddi.method.part import Windowed
+    from tddi.method.terms.term import Term
     from tddi.model import TDDI
-    from tddi.nets.windows import Windowed
     from tddi.router import DomainRouter, load
     from tddi.routing.result import Routing
     from tddi.settings import Training
@@ -27,9 +29,11 @@ __all__ = [
     "DomainRouter",
     "HuggingFaceEncoder",
     "Method",
+    "Outputs",
     "RoutedAdapters",
     "RoutedModel",
     "Routing",
+    "Term",
     "Tokenizer",
     "Training",
     "Windowed",
@@ -55,7 +59,9 @@ _HOMES = {
     "Routing": "routing.result",
     "Tokenizer": "data.tokenizer",
     "Training": "settings",
-    "Windowed": "nets.windows",
+    "Windowed": "method.part",
+    "Term": "method.terms.term",
+    "Outputs": "method.objective",
     "compare": "studies.compare.study",
     "experiment": "studies.experiment",
     "read": "data.readers",

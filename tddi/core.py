@@ -1,6 +1,6 @@
 """What `TDDI` and `DomainRouter` share: everything but the targets."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, replace
 from datetime import timedelta
 from itertools import pairwise
@@ -10,26 +10,26 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from tddi import storage
-from tddi.contexts.observations import Observations
-from tddi.contexts.placing import Placement, Placer
-from tddi.contexts.windows import Inbox, window_ends
-from tddi.data.given import rows_of
 from tddi.data.inputs import Expected, Form, Inputs, pack_inputs
 from tddi.data.sequences import Sequences
 from tddi.data.targets import Targets, pack_targets
 from tddi.data.tokenizer import Tokenizer
+from tddi.data.validation import rows_of
+from tddi.devices import choose_device
+from tddi.discovery.observations import Observations
+from tddi.discovery.placing import Placement, Placer
+from tddi.discovery.windows import Inbox, window_ends
 from tddi.encoders import as_encoder, encode
-from tddi.nets.inference import choose_device
-from tddi.nets.parts import OwnParts
-from tddi.routing import answers
+from tddi.method import prediction
+from tddi.method.objective import Loss
+from tddi.method.variant import OwnParts
+from tddi.persistence import folder as saved_folder
+from tddi.persistence.contents import Contents, term_entries
 from tddi.routing.result import Routing
 from tddi.routing.stream import Stream
 from tddi.settings import Settings, check_count
 from tddi.snapshot import Snapshot
-from tddi.stored import Stored, tensors_of
 from tddi.training.job import Runtime
-from tddi.training.pretrain import pretrain
 
 OnPlaced = Callable[[Placement], object] | None
 Times = Collection[Any] | None
@@ -48,10 +48,13 @@ class Core:
         devices: int,
         log_dir: str | Path | None,
         verbose: bool,
+        trainer: Mapping[str, Any] | None,
+        loss: Loss | None,
     ) -> None:
         self.settings, self.tokenizer, self._own_parts = settings, tokenizer, _own_parts(**own_parts)
         check_count("devices", devices)
-        self._runtime = Runtime(choose_device(device), None if log_dir is None else Path(log_dir), verbose, devices)
+        curves = None if log_dir is None else Path(log_dir)
+        self._runtime = Runtime(choose_device(device), curves, verbose, devices, trainer or {}, loss)
         self._snapshot: Snapshot | None = None
         self._inbox = Inbox()
         self._revisions: dict[Path, str] = {}
@@ -101,24 +104,34 @@ class Core:
         def pack(step: Any) -> Sequences:
             return self._pack([[step.tolist() if hasattr(step, "tolist") else step]], snapshot)[0]
 
-        return Stream(list(snapshot.contexts), snapshot.scorer, snapshot.calibration, pack, switch_probability)
+        return Stream(list(snapshot.contexts), snapshot.discrepancy, snapshot.calibration, pack, switch_probability)
 
     def macro_states(self, inputs: Inputs, *, domain: str) -> list[np.ndarray]:
-        """Each sequence's states under one context, `[steps, width]`."""
+        """Each sequence's states under one context, `[steps, width]`; in a router of vectors, `[steps, features]`."""
         snapshot = self._trained()
-        return answers.macro_states(snapshot.shared, snapshot.context(domain), self._pack(inputs, snapshot)[0])
+        return prediction.macro_states(snapshot.shared, snapshot.context(domain), self._pack(inputs, snapshot)[0])
 
-    def terms(self, inputs: Inputs, *, oracle: str | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """The top-down and the bottom-up term, each `[steps, contexts]`, with the sequences end to end.
+    def terms(
+        self, inputs: Inputs, *, oracle: str | None = None, names: Sequence[str] = ("top_down", "bottom_up")
+    ) -> tuple[np.ndarray, ...]:
+        """The weighted terms of these names, each `[steps, contexts]` with the sequences end to end.
 
-        With `oracle`, Center reads that context's states whichever context it judges, as in the paper.
+        A term of whole sequences is `[sequences, contexts]`. With `oracle`, Center reads that context's states
+        whichever context it judges, as in the paper.
         """
         snapshot = self._trained()
-        history_from = None if oracle is None else snapshot.column(oracle)
-        return snapshot.scorer.terms(self._pack(inputs, snapshot)[0], history_from)[:2]
+        discrepancy, sequences = snapshot.discrepancy, self._pack(inputs, snapshot)[0]
+        if unknown := set(names) - {*discrepancy.terms, "top_down", "bottom_up"}:
+            raise ValueError(f"no term is named {min(unknown)!r}; the model has {list(discrepancy.terms)}")
+        column = None if oracle is None else snapshot.column(oracle)
+        scores = discrepancy.per_step(sequences, discrepancy.of_steps.keys() & names, oracle=column)
+        if whole := discrepancy.of_sequences.keys() & names:
+            scores |= discrepancy.sums(sequences, whole)
+        absent = np.zeros((sequences.size, discrepancy.count), np.float32)
+        return tuple(discrepancy.total({name: scores[name]}) if name in scores else absent for name in names)
 
     def describe(self) -> dict[str, Any]:
-        """What the model takes, its settings, and the size of each context."""
+        """What the model takes, its settings, its terms with their weights, and the size of each context."""
         snapshot = self._snapshot
         schema = snapshot and snapshot.shared.schema
         return {
@@ -126,16 +139,17 @@ class Core:
             "inputs": schema and (f"vectors of {schema.features}" if schema.features else schema.form),
             "targets": schema and schema.task and f"{schema.task} per {'sequence' if schema.per_sequence else 'step'}",
             "settings": asdict(self.settings),
+            "variant": snapshot and snapshot.variant.name,
+            "labels_fix_states": schema and schema.labels_fix_states,
+            "terms": term_entries(snapshot) if snapshot else {},
             "parts": self._own_parts.names,
             "pending": self.pending,
             "contexts": [
                 {
                     "name": name,
                     "steps": context.steps,
-                    "parameters": sum(
-                        part.numel() for part in tensors_of(context).values() if part.is_floating_point()
-                    ),
-                    "bytes": sum(part.nbytes for part in tensors_of(context).values()),
+                    "parameters": sum(part.numel() for part in context.tensors().values() if part.is_floating_point()),
+                    "bytes": sum(part.nbytes for part in context.tensors().values()),
                 }
                 for name, context in (snapshot.contexts if snapshot else {}).items()
             ],
@@ -148,9 +162,9 @@ class Core:
         """
         if self._snapshot is None and not self.pending:
             raise RuntimeError("the model is untrained, so there is nothing to save; call learn first")
-        stored = Stored(self.settings, self.tokenizer, self._own_parts, self._snapshot, self._inbox)
+        contents = Contents(self.settings, self.tokenizer, self._own_parts, self._snapshot, self._inbox)
         place = Path(folder).resolve()
-        revision = storage.save(stored, Path(folder), None if overwrite else self._revisions.get(place))
+        revision = saved_folder.save(contents, Path(folder), None if overwrite else self._revisions.get(place))
         self._revisions = self._revisions | {place: revision}
 
     @classmethod
@@ -161,30 +175,32 @@ class Core:
         device: str | torch.device = "auto",
         log_dir: str | Path | None = None,
         verbose: bool = False,
+        trainer: Mapping[str, Any] | None = None,
+        loss: Loss | None = None,
         **own_parts: Any,
     ) -> Self:
         """Open a saved model; no stored code runs. Pass again any parts that it was built with."""
-        model = cls(device=device, log_dir=log_dir, verbose=verbose)  # type: ignore[call-arg]
+        model = cls(device=device, log_dir=log_dir, verbose=verbose, trainer=trainer, loss=loss)  # type: ignore[call-arg]
         model._own_parts = _own_parts(**own_parts)
-        stored, revision = storage.load(Path(folder), model._own_parts, model._runtime.device)
+        contents, revision = saved_folder.load(Path(folder), model._own_parts, model._runtime.device)
         model._revisions = {Path(folder).resolve(): revision}
-        if stored.settings.has_targets != model.settings.has_targets:
-            saved = "TDDI" if stored.settings.has_targets else "DomainRouter"
+        if contents.settings.has_targets != model.settings.has_targets:
+            saved = "TDDI" if contents.settings.has_targets else "DomainRouter"
             raise ValueError(f"{folder} holds a {saved}; open it with {saved}.load or tddi.load")
-        model.settings, model.tokenizer = stored.settings, stored.tokenizer
-        model._snapshot, model._inbox = stored.snapshot, stored.inbox
+        model.settings, model.tokenizer = contents.settings, contents.tokenizer
+        model._snapshot, model._inbox = contents.snapshot, contents.inbox
         return model
 
     def _pretrain(self, inputs: Inputs, targets: Any) -> Self:
         if self.contexts:
             raise RuntimeError("pretrain would invalidate the existing contexts; start a new model instead")
-        self._snapshot = self._pretrained(*self._lesson(inputs, targets, None))
+        self._snapshot = self._pretrained(*self._training_examples(inputs, targets, None))
         return self
 
     def _learn(self, inputs: Inputs, targets: Any, domain: str) -> Self:
         if not isinstance(domain, str) or not domain:
             raise TypeError(f"domain must be a string that is not empty, but got {domain!r}")
-        sequences, form, labels = self._lesson(inputs, targets, self._snapshot)
+        sequences, form, labels = self._training_examples(inputs, targets, self._snapshot)
         snapshot = self._snapshot or self._pretrained(sequences, form, labels)
         self._snapshot = snapshot.learning(str(domain), sequences, labels, self._runtime, distinct=True)
         return self
@@ -212,7 +228,7 @@ class Core:
         return snapshot
 
     def _pretrained(self, sequences: Sequences, form: Form, targets: Targets) -> Snapshot:
-        return Snapshot(pretrain(self.settings, self._own_parts, sequences, form, targets, self._runtime))
+        return Snapshot.pretrained(self.settings, self._own_parts, sequences, form, targets, self._runtime)
 
     def _placer(self, inbox: Inbox) -> Placer:
         return Placer(self._snapshot, inbox, self._pretrained, self._runtime)
@@ -252,7 +268,9 @@ class Core:
             raise ValueError(f"the model was trained on a label per {trained}, but got one per {given}")
         return sequences, form, labels
 
-    def _lesson(self, inputs: Inputs, targets: Inputs, snapshot: Snapshot | None) -> tuple[Sequences, Form, Targets]:
+    def _training_examples(
+        self, inputs: Inputs, targets: Inputs, snapshot: Snapshot | None
+    ) -> tuple[Sequences, Form, Targets]:
         sequences, form, labels = self._examples(inputs, targets, snapshot)
         if form is None or not sequences.size:
             raise ValueError("inputs hold no tokens or frames, so there is nothing to learn from")

@@ -12,7 +12,7 @@ from torch import nn
 
 from tddi.data.errors import one_line
 from tddi.data.tokenizer import Tokenizer
-from tddi.nets.inference import choose_device
+from tddi.devices import choose_device
 
 _WORDS = Tokenizer(lowercase=False)
 _TOKENS_AT_ONCE = 2048

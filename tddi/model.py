@@ -1,5 +1,6 @@
 """The `TDDI` class."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -8,10 +9,15 @@ import torch
 
 from tddi.core import Core, OnPlaced, Times, Window
 from tddi.data.inputs import Inputs
+from tddi.data.sequences import Sequences
 from tddi.data.tokenizer import RECIPE_TOKENIZER, Tokenizer
 from tddi.encoders import Encoder
-from tddi.nets.parts import Discrepancy, Factory
-from tddi.routing import answers
+from tddi.method import prediction
+from tddi.method.center import Distance
+from tddi.method.objective import Loss
+from tddi.method.part import Factory
+from tddi.method.terms.term import Term
+from tddi.routing.masked import route_steps
 from tddi.routing.result import Routing
 from tddi.settings import Kind, Preset, Settings, Task, Training
 
@@ -36,7 +42,11 @@ class TDDI(Core):
         false_alarm_rate: The share of a known domain's sequences that may be called unknown.
         tokenizer: How strings are split and hashed.
         processor, center, action_model: Factories of networks that replace the preset's.
-        discrepancy: A function that replaces the preset's top-down term when routing.
+        discrepancy: A function that replaces the distance between Center's prediction and a state when routing.
+        terms: Objects of your own `Term` classes. One replaces the default term of the same name.
+        weights: The weights of terms, by name. A term whose weight is 0 is left out.
+        loss: A function from a batch's `Outputs` to the number that training minimises.
+        trainer: Arguments of Lightning's `Trainer`, such as callbacks, a logger or the precision.
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
         devices: How many devices pretrain together: GPUs from `device` on, or processes on the CPU.
         log_dir: A folder for TensorBoard curves.
@@ -69,7 +79,11 @@ class TDDI(Core):
         processor: Factory | None = None,
         center: Factory | None = None,
         action_model: Factory | None = None,
-        discrepancy: Discrepancy | None = None,
+        discrepancy: Distance | None = None,
+        terms: Sequence[Term] = (),
+        weights: Mapping[str, float] | None = None,
+        loss: Loss | None = None,
+        trainer: Mapping[str, Any] | None = None,
         device: str | torch.device = "auto",
         devices: int = 1,
         log_dir: str | Path | None = None,
@@ -78,12 +92,23 @@ class TDDI(Core):
         masked = preset == "paper" if mask_current is None else mask_current
         merges = preset != "paper" if merge is None else merge
         settings = Settings(
-            width, seed, preset, masked, training or Training(), merges, skip_known, false_alarm_rate, True, kind, task
+            width,
+            seed,
+            preset,
+            masked,
+            training or Training(),
+            merges,
+            skip_known,
+            false_alarm_rate,
+            True,
+            kind,
+            task,
+            dict(weights or {}),
         )
         tokenizer = tokenizer or (RECIPE_TOKENIZER if preset == "paper" else Tokenizer(lowercase=masked))
         own_parts: dict[str, Any] = {"processor": processor, "center": center, "action_model": action_model}
-        own_parts |= {"discrepancy": discrepancy, "encoder": encoder}
-        super().__init__(settings, tokenizer, own_parts, device, devices, log_dir, verbose)
+        own_parts |= {"discrepancy": discrepancy, "encoder": encoder, "terms": terms}
+        super().__init__(settings, tokenizer, own_parts, device, devices, log_dir, verbose, trainer, loss)
 
     def pretrain(self, inputs: Inputs, targets: Inputs) -> Self:
         """Train Center and ActionModel, and freeze them. This makes no context."""
@@ -118,19 +143,27 @@ class TDDI(Core):
     def predict(self, inputs: Inputs, *, domain: str | None = None, routing: Routing | None = None) -> list[Any]:
         """For each sequence, a target or a list of them, from its best context or from `domain`.
 
-        `routing` is what `route` gave for the same inputs, which saves routing them again.
+        `routing` is what `route` gave for the same inputs, which saves routing them again. With `mask_current` it is
+        not used: each step is routed without its own token.
         """
         snapshot = self._trained()
         sequences, _ = self._pack(inputs, snapshot)
-        if domain is not None:
-            return answers.predictions(snapshot.shared, snapshot.context(domain), sequences)
+        shared, contexts = snapshot.shared, list(snapshot.contexts.values())
         if routing is not None and (routing.contexts, len(routing.best)) != (self.contexts, len(sequences)):
             raise ValueError("routing is not of these inputs under this model; leave it out")
-        contexts = list(snapshot.contexts.values())
-        winners = (routing or snapshot.route(sequences)).best
-        predictions: dict[int, Any] = {}
+        # Where each target goes among those of all sequences.
+        places = Sequences(np.arange(len(sequences)), np.ones(len(sequences), np.int64))
+        places = places if shared.schema.per_sequence else sequences.holding(np.arange(sequences.size))
+        if domain is not None:
+            winners = np.full(places.size, snapshot.column(domain))
+        elif self.settings.mask_current:
+            winners = route_steps(snapshot.discrepancy, sequences, snapshot.variant.masked)
+        else:
+            winners = (routing or snapshot.route(sequences)).best[places.rows]
+        targets = np.empty(places.size, object)
         for winner in np.unique(winners):
-            rows = np.flatnonzero(winners == winner)
-            answered = answers.predictions(snapshot.shared, contexts[winner], sequences.select(rows))
-            predictions.update(zip(rows.tolist(), answered, strict=True))
-        return [predictions[row] for row in range(len(sequences))]
+            rows = np.unique(places.rows[winners == winner])
+            answered, own = prediction.targets(shared, contexts[winner], sequences.select(rows)), places.steps_of(rows)
+            won = winners[own] == winner
+            targets[own[won]] = answered[won]
+        return targets.tolist() if shared.schema.per_sequence else [row.tolist() for row in places.holding(targets)]

@@ -1,17 +1,21 @@
 """The `DomainRouter` class."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import torch
 
-from tddi import storage
 from tddi.core import Core, OnPlaced, Times, Window
 from tddi.data.inputs import Inputs
 from tddi.data.tokenizer import Tokenizer
 from tddi.encoders import Encoder
+from tddi.method.center import Distance
+from tddi.method.objective import Loss
+from tddi.method.part import Factory
+from tddi.method.terms.term import Term
 from tddi.model import TDDI
-from tddi.nets.parts import Discrepancy, Factory
+from tddi.persistence.folder import read_settings
 from tddi.settings import Kind, Settings, Training
 
 
@@ -38,7 +42,11 @@ class DomainRouter(Core):
         tokenizer: Tokenizer | None = None,
         processor: Factory | None = None,
         center: Factory | None = None,
-        discrepancy: Discrepancy | None = None,
+        discrepancy: Distance | None = None,
+        terms: Sequence[Term] = (),
+        weights: Mapping[str, float] | None = None,
+        loss: Loss | None = None,
+        trainer: Mapping[str, Any] | None = None,
         device: str | torch.device = "auto",
         devices: int = 1,
         log_dir: str | Path | None = None,
@@ -52,10 +60,25 @@ class DomainRouter(Core):
             false_alarm_rate=false_alarm_rate,
             has_targets=False,
             kind=kind,
+            weights=dict(weights or {}),
         )
-        own_parts = {"processor": processor, "center": center, "discrepancy": discrepancy, "encoder": encoder}
+        own_parts = {
+            "processor": processor,
+            "center": center,
+            "discrepancy": discrepancy,
+            "encoder": encoder,
+            "terms": terms,
+        }
         super().__init__(
-            settings, tokenizer or Tokenizer(lowercase=False), own_parts, device, devices, log_dir, verbose
+            settings,
+            tokenizer or Tokenizer(lowercase=False),
+            own_parts,
+            device,
+            devices,
+            log_dir,
+            verbose,
+            trainer,
+            loss,
         )
 
     def pretrain(self, inputs: Inputs) -> Self:
@@ -75,4 +98,4 @@ class DomainRouter(Core):
 
 def load(folder: str | Path, **options: Any) -> TDDI | DomainRouter:
     """Open a saved model as the class that saved it. The options are those of `TDDI.load`."""
-    return (TDDI if storage.read_settings(Path(folder)).has_targets else DomainRouter).load(folder, **options)
+    return (TDDI if read_settings(Path(folder)).has_targets else DomainRouter).load(folder, **options)

@@ -82,6 +82,7 @@ class Settings:
     has_targets: bool = True
     kind: Kind | None = None
     task: Task | None = None
+    weights: dict[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         check_count("width", self.width, most=MAX_WIDTH)
@@ -91,6 +92,9 @@ class Settings:
         for name, choices in (("kind", Kind), ("task", Task)):
             if getattr(self, name) is not None:
                 check_choice(name, getattr(self, name), choices)
+        for name, weight in self.weights.items():
+            if not isinstance(weight, Real) or not 0 <= float(weight) < math.inf:
+                raise ValueError(f"the weight of {name!r} must be a number of at least 0, but got {weight!r}")
         if self.merge and self.preset == "paper":
             raise ValueError("the paper preset makes a context of every window; leave merge off")
         if not isinstance(self.training, Training):

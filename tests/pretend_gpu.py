@@ -7,9 +7,10 @@ from functools import partial
 from operator import attrgetter
 
 import torch
+from lightning.pytorch.accelerators import AcceleratorRegistry, CPUAccelerator
 from torch.utils import backend_registration
 
-from tddi.nets import inference
+from tddi import devices
 
 aten = torch.ops.aten
 _COPIES = {aten.copy_.default, aten._to_copy.default}
@@ -24,6 +25,18 @@ class Backend(backend_registration._DummyBackendModule):
 
 backend_registration._setup_privateuseone_for_python_backend("pretend", Backend())
 CPU, DEVICE = torch.device("cpu"), torch.device("pretend", 0)
+
+
+class Accelerator(CPUAccelerator):
+    def setup_device(self, device):
+        assert device == DEVICE
+
+    @staticmethod
+    def parse_devices(devices):
+        return len(devices)
+
+
+AcceleratorRegistry.register("pretend", Accelerator)
 
 
 class Elsewhere(torch.Tensor):
@@ -96,5 +109,5 @@ library.impl("_copy_from", lambda source, target, *_: run(aten.copy_.default, ta
 # Moving a module to a GPU keeps its parameters' identity.
 torch.__future__.set_swap_module_params_on_conversion(True)
 torch.utils.swap_tensors = swap
-choose_device = inference.choose_device
-inference.choose_device = lambda name: DEVICE if str(name) in ("auto", str(DEVICE)) else choose_device(name)
+choose_device = devices.choose_device
+devices.choose_device = lambda name: DEVICE if str(name) in ("auto", str(DEVICE)) else choose_device(name)

@@ -14,7 +14,7 @@ CONFIGS = sorted((Path(__file__).parents[1] / "experiments").glob("*.yaml"))
 def test_a_config_names_a_part_and_a_flag_overrides_it(tmp_path, capsys):
     (tmp_path / "mine.txt").write_text("\n".join(text.replace("\n", " ") for text in synthetic_recipes(100)))
     (tmp_path / "run.yaml").write_text(
-        "{width: 99, domains: 2, discrepancy: 'tddi.nets.parts:log_ratio', training: {pretrain_steps: 10}}"
+        "{width: 99, domains: 2, discrepancy: 'tddi.method.center:log_ratio', training: {pretrain_steps: 10}}"
     )
     options = {"config": tmp_path / "run.yaml", "data": tmp_path / "mine.txt", "width": 8, "out": tmp_path}
     main(["experiment", *(f"--{name}={value}" for name, value in options.items())])

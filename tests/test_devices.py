@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tddi import TDDI, Training
-from tddi.nets.inference import choose_device
+from tddi.devices import choose_device
 
 ON_CPU = choose_device("auto").type == "cpu"
 BRIEF = Training(pretrain_steps=8, learn_steps=4, center_units=16, action_units=16)

@@ -1,19 +1,13 @@
-import os
-import random
 import signal
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from datasets import Dataset
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch import nn
 
-from tddi import TDDI, Training, Windowed
-from tddi.training.objective import Objective
+from tddi import TDDI, Training
+from tddi.method.objective import Objective
 
 
 def outputs(model, inputs, domain):
@@ -171,91 +165,3 @@ def test_an_interrupted_learn_leaves_the_model_as_it_was(model, language, monkey
         model.learn(inputs, targets, domain="a")
     assert signal.getsignal(signal.SIGINT) is handler
     assert np.array_equal(model.route(inputs).discrepancy, before)
-
-
-def linear(*reach):
-    return lambda inputs, outputs: Windowed(reach, nn.Linear(len(reach) * inputs, outputs))
-
-
-def test_every_part_can_be_replaced_and_load_asks_for_it_again(train_cloze, language, tmp_path):
-    parts = {
-        "processor": linear(0),
-        "center": linear(-1),
-        "action_model": linear(-1, 1),
-        "discrepancy": lambda prediction, states: 1 - torch.cosine_similarity(prediction[:, :-1], states),
-    }
-    model = train_cloze("ab", **parts)
-    inputs, _ = language.sample(100, "b", seed=1)
-    assert model.route(inputs).domains.count("b") > 95
-    top_down, _ = model.terms(inputs)
-    assert 0 <= top_down.min() < top_down.max() <= 2
-    model.save(tmp_path)
-    assert np.array_equal(TDDI.load(tmp_path, **parts).terms(inputs)[0], top_down)
-    with pytest.raises(ValueError, match="pass the same parts again"):
-        TDDI.load(tmp_path)
-
-
-@pytest.mark.parametrize(
-    ("parts", "message"),
-    [
-        ({"processor": linear(-1, 0)}, "would leak the hidden token"),
-        ({"action_model": linear(0, 1)}, "would leak the hidden token"),
-        ({"center": linear(-1, 0)}, "earlier states only"),
-        ({"center": nn.Linear}, "`reach`"),
-        ({"center": lambda inputs, outputs: linear(-1)(inputs, 3)}, "center must map"),
-    ],
-)
-def test_parts_that_would_cheat_or_do_not_fit_are_refused(train_cloze, parts, message):
-    with pytest.raises((ValueError, TypeError), match=message):
-        train_cloze(**parts)
-
-
-def test_the_callers_process_is_left_alone(train_cloze, language, tmp_path, monkeypatch, capfd, recwarn):
-    def state():
-        generators = random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
-        return generators, torch.get_num_threads(), Path.cwd(), dict(os.environ), torch.is_grad_enabled()
-
-    (tmp_path / "empty").mkdir()
-    monkeypatch.chdir(tmp_path / "empty")
-    with torch.no_grad():
-        before = state()
-        train_cloze("a").save(tmp_path / "model")
-        TDDI.load(tmp_path / "model").predict(language.sample(5)[0])
-        assert state() == before
-    assert list(Path.cwd().iterdir()) == []
-    assert capfd.readouterr() == ("", "")
-    assert [str(warning.message) for warning in recwarn] == []
-
-
-def test_each_context_has_its_own_curves_and_a_progress_bar(train_cloze, language, tmp_path, capsys):
-    train_cloze("ab", log_dir=tmp_path, verbose=True).learn(*language.sample(100, "a", seed=1), domain="a")
-    events = EventAccumulator(str(tmp_path)).Reload()
-    assert {tag.rpartition("/")[0] for tag in events.Tags()["scalars"]} == {
-        "pretrain",
-        "context/a",
-        "context/b",
-    }
-    steps = [event.step for event in sorted(events.Scalars("context/a/held_out_task"), key=lambda e: e.wall_time)]
-    assert len(steps) >= 4
-    assert steps == sorted(set(steps))
-    assert "context/b" in capsys.readouterr().err
-
-
-def test_two_processes_pretrain_together_quietly(train_cloze, model, language, capfd):
-    shared = train_cloze("ab", devices=2)
-    inputs, targets = language.sample(200, "b", seed=1)
-    assert shared.route(inputs).domains == ["b"] * 200
-    assert np.mean(np.array(shared.predict(inputs)) == targets) > 0.85
-    assert outputs(shared, inputs, "b")[0] != outputs(model, inputs, "b")[0]
-    assert capfd.readouterr() == ("", "")
-    assert "MASTER_PORT" not in os.environ
-
-
-def test_learning_and_routing_import_nothing_slow_and_leave_no_thread(model, tmp_path):
-    model.save(tmp_path)
-    program = (
-        "import sys, threading, tddi; tddi.load(sys.argv[1]).learn([[1, 2]], [[3, 4]], domain='d').predict([[1, 2]]);"
-        "assert threading.active_count() == 1;"
-        "print(sorted({'lightning', 'datasets', 'matplotlib', 'scipy', 'torch._dynamo'} & set(sys.modules)))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", program, tmp_path], text=True) == "[]\n"

@@ -7,7 +7,7 @@ import pytest
 
 from tddi import TDDI, DomainRouter, Tokenizer, load
 from tddi.data.inputs import pack_inputs
-from tddi.nets.grams import IDS, Reading, cost_table
+from tddi.statistics.ngrams import IDS, Reading, cost_table
 
 SYLLABLES = {"soft": ["la", "mi", "no", "lu", "ne"], "hard": ["krz", "tak", "psz", "gor"], "greek": ["λο", "γος", "κα"]}
 
@@ -46,7 +46,7 @@ def test_chunks_streams_and_saves_agree_with_routing(router, tmp_path, monkeypat
     stream = router.stream(0)
     steps = [stream.step(word) for word in texts[1].split()]
     np.testing.assert_allclose(steps[-1].probabilities, whole.probabilities[1], atol=1e-4)
-    monkeypatch.setattr(router._snapshot.scorer, "chunk", 7)
+    monkeypatch.setattr(router._snapshot.discrepancy, "chunk_size", 7)
     np.testing.assert_allclose(router.route(texts[::-1], exact=True).discrepancy[::-1], whole.discrepancy, atol=1e-3)
 
 
@@ -92,7 +92,9 @@ def test_the_table_of_costs_is_the_kneser_ney_bigram():
         followers = Counter({after: count for (before, after), count in pairs.items() if before == first})
         return smoothed(followers, second, smoothed(continued, second, 1e-5))
 
-    table = dict(zip(*cost_table(Reading.of(pack_inputs([ids], Tokenizer())[0], False).tallies({})), strict=True))
+    table = dict(
+        zip(*cost_table(Reading.of(pack_inputs([ids], Tokenizer())[0], False).tallies(), {"ids": 1}), strict=True)
+    )
     for pair in ([0, 1], [3, 3], [2, 99], [99, 4]):
         cost = sum(table.get(key, 0) for key in IDS.keys(np.array([pair]))[0])
         assert cost == pytest.approx(-np.log(probability(*pair)), rel=1e-5)

@@ -6,8 +6,8 @@ import torch
 from scipy.stats import multivariate_normal
 
 from tddi import TDDI, DomainRouter, load
-from tddi.data.moments import Moments
-from tddi.routing import vector_scorer
+from tddi.method import vector_processor
+from tddi.statistics.moments import Moments
 
 MEMORY = {"slow": 0.9, "white": 0.0, "jumpy": -0.8}
 
@@ -74,9 +74,9 @@ def test_order_company_chunking_and_containers_never_change_a_result(router, mon
     inputs = [row[:length] for row, length in zip(signals("slow", 12, seed=2), [0, 1, 2, 3, 16, 32] * 2, strict=True)]
     whole = router.route(inputs).discrepancy
     np.testing.assert_allclose([router.route([row]).discrepancy[0] for row in inputs], whole, atol=1e-3)
-    monkeypatch.setattr(router._snapshot.scorer, "chunk", 7)
-    monkeypatch.setattr(vector_scorer, "_LEAST_BATCH_STEPS", 5)
-    monkeypatch.setattr(vector_scorer, "_BATCH", 5)
+    monkeypatch.setattr(router._snapshot.discrepancy, "chunk_size", 7)
+    monkeypatch.setattr(vector_processor, "LEAST_BATCH_STEPS", 5)
+    monkeypatch.setattr(vector_processor, "_BATCH", 5)
     for same in ([row.tolist() for row in inputs], [torch.tensor(row, requires_grad=True) for row in inputs]):
         np.testing.assert_allclose(router.route(same[::-1]).discrepancy[::-1], whole, atol=1e-3)
 

@@ -5,9 +5,9 @@ from typing import Protocol
 import numpy as np
 
 from tddi.data.arrays import distinct_rows
-from tddi.data.counts import Counts
 from tddi.data.sequences import Examples, Sequences
-from tddi.nets.trigram import Trigram
+from tddi.statistics.counts import Counts
+from tddi.statistics.trigram import Trigram
 
 _TRIGRAM = (-2, -1, 0)
 

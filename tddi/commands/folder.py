@@ -49,7 +49,7 @@ def open_model(folder: Path, encoder: str | None, **options: Any) -> TDDI | Doma
 
 def holds_model(folder: Path) -> bool:
     """False if a new model can go there. Anything else is refused."""
-    from tddi.storage import LOCK, MANIFEST
+    from tddi.persistence.folder import LOCK, MANIFEST
 
     if (folder / MANIFEST).is_file():
         return True
@@ -76,7 +76,7 @@ def sole_writer(folder: Path) -> Iterator[None]:
 
 def usual_columns(folder: Path) -> Columns:
     """The columns that the folder's model remembers, but not those written for a model that was never saved."""
-    from tddi.storage import revision
+    from tddi.persistence.folder import revision
 
     path = folder / COLUMNS_FILE
     if not path.exists() or (current := revision(folder)) is None:
@@ -98,7 +98,7 @@ def save_model(model: TDDI | DomainRouter, folder: Path, columns: Columns, encod
 
     The options are written first, and come into force only when the model is switched, so no crash parts them.
     """
-    from tddi.storage import LOCK, revision
+    from tddi.persistence.folder import LOCK, revision
 
     folder.mkdir(exist_ok=True)
     if not os.path.lexists(folder / LOCK):

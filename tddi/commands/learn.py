@@ -142,7 +142,7 @@ def _warn_of_lookalikes(names: list[str], new_names: set[str]) -> None:
 
 
 def _observe(learner: Any, rows: Rows, source: str, window: int | str | None, keep_open: bool) -> None:
-    from tddi.contexts.times import instants
+    from tddi.discovery.times import instants
 
     if rows.times is not None:
         # A late sequence joins the open window, so a file with the newest row first would be one window.

@@ -75,7 +75,7 @@ def monitor(
     Returns:
         `drift`, whether the command would exit with 3; `rows`, as in `results.csv`; and `notes`, to be read.
     """
-    from tddi.studies.monitor.run import Watch
+    from tddi.studies.monitor.monitoring import Watch
     from tddi.studies.monitor.sample import Scoring
 
     columns = Columns(**{field.name: options.pop(field.name) for field in fields(Columns) if field.name in options})
@@ -127,7 +127,7 @@ def _read(source: Any, role: str, columns: Columns, usual: Columns, file_format:
 
 
 def _in_memory(source: Any, role: str) -> Rows:
-    from tddi.data.given import rows_of
+    from tddi.data.validation import rows_of
 
     if isinstance(source, Rows):
         return source

@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn import functional
 
 # Odd, so multiplying by it scrambles 64-bit keys one to one. Saved tables depend on it.
@@ -90,3 +91,14 @@ def sum_runs(values: np.ndarray, starts: np.ndarray, picks: np.ndarray | None = 
     index = torch.arange(len(values)) if picks is None else torch.from_numpy(picks)
     table = torch.from_numpy(np.asarray(values, np.float32))
     return functional.embedding_bag(index, table, torch.from_numpy(starts), mode="sum").numpy()
+
+
+def take(table: Tensor, index: np.ndarray) -> Tensor:
+    """`table[index]`, with a gradient that does not depend on thread timing."""
+    flat = torch.as_tensor(index.reshape(-1), device=table.device)
+    return table.index_select(0, flat).view(*index.shape, *table.shape[1:])
+
+
+def gather(vectors: Tensor, windows: np.ndarray) -> Tensor:
+    """The vectors at `Sequences.windows`, with zeros outside a sequence."""
+    return take(functional.pad(vectors, (0, 0, 1, 0)), windows + 1)

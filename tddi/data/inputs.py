@@ -8,9 +8,9 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
-from tddi.data.given import check_types, described, flatten, plain, rows_of
 from tddi.data.sequences import Sequences
 from tddi.data.tokenizer import Tokenizer
+from tddi.data.validation import check_types, described, flatten, plain, rows_of
 from tddi.settings import MAX_FEATURES, MAX_STEPS, Kind
 
 Inputs = Collection[Any] | Sequences

@@ -83,6 +83,14 @@ class Sequences:
     def select(self, rows: np.ndarray | slice) -> Sequences:
         return Sequences(self.values[self.steps_of(rows)], self.lengths[rows], self.words)
 
+    def without_empty(self) -> Sequences:
+        return Sequences(self.values, self.lengths[self.lengths > 0], self.words)
+
+    def groups(self, steps: int) -> Iterator[Sequences]:
+        """Runs of whole sequences, of about so many steps each."""
+        edges = np.flatnonzero(np.diff(self.starts // steps)) + 1
+        return (self.select(rows) for rows in np.split(np.arange(len(self)), edges))
+
     def first(self, count: int) -> Sequences:
         """The first `count` steps of each sequence."""
         return Sequences(self.values[self.positions < count], np.minimum(self.lengths, count), self.words)

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from tddi.data.arrays import distinct
-from tddi.data.given import check_types, described, flatten, plain, rows_of
 from tddi.data.inputs import Inputs
 from tddi.data.sequences import Sequences
 from tddi.data.tokenizer import Tokenizer
+from tddi.data.validation import check_types, described, flatten, plain, rows_of
 from tddi.settings import Task
 
 Label = str | int | float

@@ -1,1 +1,1 @@
-"""From sequences to the context that least contradicts Center, and to its answer."""
+"""From sequences to the context that they contradict least."""

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from tddi.data.sequences import Sequences
-from tddi.nets.context import Context
-from tddi.nets.shared import Shared
-from tddi.routing.scorers import scorer_for
+from tddi.method.context import Context
+from tddi.method.discrepancy import Discrepancy
+from tddi.method.shared import Shared
 
 _MOST_SEQUENCES, _LEAST_SEQUENCES = 1500, 4
 # The candidates: a temperature at the usual length, and the power of the length with which it grows.
@@ -29,7 +29,10 @@ def _temperatures(candidate: Any, lengths: Any) -> np.ndarray:
 
 def calibrate(shared: Shared, context: Context, rivals: Sequence[Context], held_out: Sequences) -> None:
     """Record how a context that is not in a model yet scores data of its own that it has not learned."""
-    top_down, _, scores = (term[:, 0] for term in scorer_for(shared, [context]).terms(held_out))
+    alone, nothing = Discrepancy(shared, [context]), np.zeros(held_out.size)
+    terms = {name: scores[:, 0] for name, scores in alone.per_step(held_out).items()}
+    scores = nothing + alone.novelty_score(terms)
+    top_down = nothing + alone.total({name: terms[name] for name in terms.keys() & {"top_down"}})
     later = np.where(held_out.positions > 0, scores, 0)
     sums = map(held_out.sums, (later, later**2, top_down))
     rows = np.stack([held_out.lengths, scores[held_out.starts], *sums], axis=1)
@@ -37,7 +40,8 @@ def calibrate(shared: Shared, context: Context, rivals: Sequence[Context], held_
     context.held_out_scores = np.concatenate([context.held_out_scores, rows])[-_MOST_SEQUENCES:]
     if rivals:
         sample = held_out.select(held_out.starts < _TEMPERATURE_STEPS)
-        discrepancy = scorer_for(shared, [context, *rivals]).sums(sample).discrepancy
+        contest = Discrepancy(shared, [context, *rivals])
+        discrepancy = contest.total(contest.sums(sample))
         # A rival that wins most of the time is the same domain, and losing to it is no overconfidence.
         discrepancy = discrepancy[:, np.mean(discrepancy < discrepancy[:, :1], axis=0) < _MOST_LOSSES]
         log_odds = (discrepancy[:, :1] - discrepancy) / _temperatures(np.s_[:, None, None], sample.lengths[:, None])
@@ -47,10 +51,8 @@ def calibrate(shared: Shared, context: Context, rivals: Sequence[Context], held_
 class Calibration:
     """The calibration of a model's contexts, side by side."""
 
-    def __init__(self, shared: Shared, contexts: Sequence[Context]) -> None:
-        # A signal can be too quiet, but a single vector at the centre of its domain is the most usual of all.
-        self._two_sided = shared.schema.form == "vectors" and not shared.schema.one_step
-        rate = shared.parts.settings.false_alarm_rate
+    def __init__(self, contexts: Sequence[Context], rate: float, two_sided: bool) -> None:
+        self._two_sided = two_sided
         self._norms = np.array([astuple(_Norm.fit(own.held_out_scores, rate, self._two_sided)) for own in contexts]).T
         self.usual_top_down = _Norm(*self._norms).usual_top_down
         losses = [context.temperature_losses for context in contexts if len(context.temperature_losses)]
@@ -63,7 +65,7 @@ class Calibration:
         return _temperatures(self._candidate, lengths)
 
     def novelty(self, contexts: Any, scores: Any, lengths: Any, starts: Any = 1) -> np.ndarray:
-        """Standard deviations by which each summed `strangeness` is past its context's limit.
+        """Standard deviations by which each summed novelty score is past its context's limit.
 
         `starts` is how many of the summed steps began a sequence.
         """
@@ -74,7 +76,7 @@ class Calibration:
 
 @dataclass(frozen=True)
 class _Norm:
-    """The strangeness that is usual in a context, or in several side by side.
+    """The novelty score that is usual in a context, or in several side by side.
 
     A sum of `n` steps has the variance `n * own_variance + n^2 * shared_variance`: a topic moves all the steps
     of a sequence at once, so long sequences never average it out. A first step has no history, and its own mean.

@@ -1,15 +1,18 @@
 """The contexts that could still win a sequence after a cheap look at it."""
 
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 
 from tddi.data.arrays import add_by_row
 from tddi.data.sequences import Sequences
+from tddi.devices import inference
+from tddi.method.discrepancy import Discrepancy, Scores
+from tddi.method.terms.frames import FrameScorer, FrameTopDownScorer
+from tddi.method.terms.term import Chunk
+from tddi.method.terms.top_down import TopDownScorer
 from tddi.routing.calibration import USUAL_LENGTH, Calibration
-from tddi.routing.scorer import Terms
-from tddi.routing.token_scorer import TokenScorer, token_terms
-from tddi.routing.vector_scorer import VectorScorer
 
 # Contexts that repeat a domain raise the temperature, and the others would then never be pruned.
 _MOST_TOKEN_TEMPERATURE = 8
@@ -20,23 +23,30 @@ _TRUST_IN_TILES, _DOUBT = 0.75, 0.6
 
 
 class TokenShortlist:
-    """The bottom-up term is cheap, so it is summed first.
+    """The other terms are cheap, so they are summed before Center runs.
 
     Attributes:
         alive: `[sequences, contexts]`: whether a context could come within `margin` of the best.
     """
 
-    def __init__(self, scorer: TokenScorer, calibration: Calibration, sequences: Sequences, margin: np.ndarray) -> None:
-        self.scorer, self.sequences, self.margin = scorer, sequences, margin
-        self.bottom_up, self.judged = scorer.bottom_up(sequences)
-        self.usual_top_down = calibration.usual_top_down
+    def __init__(
+        self, discrepancy: Discrepancy, calibration: Calibration, sequences: Sequences, margin: np.ndarray
+    ) -> None:
+        self.discrepancy, self.sequences, self.usual_top_down = discrepancy, sequences, calibration.usual_top_down
+        self.margin = margin * min(1, _MOST_TOKEN_TEMPERATURE / float(calibration.temperature(USUAL_LENGTH)))
+        self.scorer = cast(TopDownScorer, discrepancy.of_steps["top_down"])
+        self.judged = np.zeros((len(sequences), discrepancy.count))
+        cheap = [name for name in discrepancy.terms if name != "top_down"]
+        self.cheap_terms = discrepancy.sums(sequences, cheap, on_chunk=partial(self.scorer.count_judged, self.judged))
+        self.cheap = np.zeros_like(self.judged) + discrepancy.total(self.cheap_terms)
         # A context may gain from Center what it usually does, and the leader may lose as much.
-        swing = self.judged * np.maximum(-self._pace(margin), _LEAST_SWING)
-        self.alive = self.bottom_up - swing <= (self.bottom_up + swing).min(1, keepdims=True) + margin
+        swing = self.judged * np.maximum(-self._pace(self.margin), _LEAST_SWING)
+        self.alive = self.cheap - swing <= (self.cheap + swing).min(1, keepdims=True) + self.margin
 
-    def sums(self, rows: np.ndarray) -> Terms:
+    def sums(self, rows: np.ndarray) -> Scores:
         """The terms of some sequences, with an infinite top-down term where a context is out."""
-        return token_terms(self._top_down(rows), self.bottom_up[rows])
+        top_down = self._top_down(rows) / self.scorer.term.weight
+        return {"top_down": top_down} | {name: sums[rows] for name, sums in self.cheap_terms.items()}
 
     def _pace(self, margin: np.ndarray) -> np.ndarray:
         """Each context's usual top-down term a step. One that was never calibrated may do anything."""
@@ -46,33 +56,39 @@ class TokenShortlist:
         sequences = self.sequences if len(rows) == len(self.sequences) else self.sequences.select(rows)
         alive = self.alive[rows]
         top_down = np.where(alive, 0, np.inf)
-        # Beside n-grams, Center has too little weight to settle much early.
-        if self.scorer.grams is None and alive.sum() > len(rows):
+        # With less weight, Center settles too little early.
+        if self.scorer.term.weight >= 1 and alive.sum() > len(rows):
             alive = self._race(top_down, sequences, rows)
             top_down[alive] = 0
-        self.scorer.add_top_down(top_down, sequences, np.flatnonzero(alive.any(1).repeat(sequences.lengths)), alive)
+        self._add_top_down(top_down, sequences, np.flatnonzero(alive.any(1).repeat(sequences.lengths)), alive)
         return top_down
+
+    def _add_top_down(self, totals: np.ndarray, sequences: Sequences, steps: np.ndarray, alive: np.ndarray) -> None:
+        """Add the weighted term of `steps` to `totals` where `alive`; both are `[sequences, contexts]`."""
+        for chunk in self.discrepancy.chunks(sequences, steps):
+            chunk.wanted = alive.take(chunk.rows, axis=0)
+            add_by_row(totals, chunk.rows, self.discrepancy.total(self.discrepancy.at(chunk, ["top_down"])))
 
     def _race(self, top_down: np.ndarray, sequences: Sequences, rows: np.ndarray) -> np.ndarray:
         """Fill in `top_down` in rounds of growing length. Returns the dropped contexts that deserve another try."""
-        bottom_up, margin, listed = self.bottom_up[rows], self.margin[rows], self.alive[rows]
-        alive = listed & (bottom_up <= bottom_up.min(1, keepdims=True, where=listed, initial=np.inf) + margin)
+        cheap, margin, listed = self.cheap[rows], self.margin[rows], self.alive[rows]
+        alive = listed & (cheap <= cheap.min(1, keepdims=True, where=listed, initial=np.inf) + margin)
         dropped_at, start, longest = np.zeros(alive.shape, np.int32), 0, sequences.lengths.max()
         while start < longest:
             end = start + max(1, start // 2) if alive.sum() > len(rows) else longest
             steps = np.flatnonzero((sequences.positions >= start) & (sequences.positions < end))
-            self.scorer.add_top_down(top_down, sequences, steps, alive)
+            self._add_top_down(top_down, sequences, steps, alive)
             unfinished = np.flatnonzero(sequences.lengths > end)
             places, contexts = np.nonzero(alive[unfinished])
             own = unfinished[places]
-            scores, leading = top_down[own, contexts] + bottom_up[own, contexts], np.full(len(sequences), np.inf)
+            scores, leading = top_down[own, contexts] + cheap[own, contexts], np.full(len(sequences), np.inf)
             np.minimum.at(leading, own, scores)
             behind = scores > leading[own] + margin[own, 0]
             alive[own[behind], contexts[behind]], dropped_at[own[behind], contexts[behind]] = False, end
             start = end
 
         # The leader may have started well and ended badly. Whoever could come close at its usual pace is revived.
-        so_far = top_down + bottom_up
+        so_far = top_down + cheap
         best = so_far.min(1, keepdims=True, where=alive, initial=np.inf)
         unread = np.minimum(sequences.lengths[:, None] - dropped_at, self.judged[rows])
         top_down[~alive] = np.inf
@@ -82,21 +98,28 @@ class TokenShortlist:
 class VectorShortlist:
     """Windows that tile a sequence show every frame once, at a fraction of the cost of one window a step."""
 
-    def __init__(self, scorer: VectorScorer, sequences: Sequences, margin: np.ndarray) -> None:
-        self.scorer, self.sequences, self.margin = scorer, sequences, margin
-        self.alive = np.ones((len(sequences), scorer.count), bool)
-        if scorer.lags >= _LEAST_LAGS and scorer.count > 1:
-            rows = np.flatnonzero(sequences.lengths >= _PARTS * (scorer.lags + 1))
-            for start in range(0, len(rows), size := max(1, PAIRS_AT_ONCE // (_PARTS * scorer.count))):
+    def __init__(
+        self, discrepancy: Discrepancy, calibration: Calibration, sequences: Sequences, margin: np.ndarray
+    ) -> None:
+        self.discrepancy, self.sequences, self.margin = discrepancy, sequences, margin
+        self.scorer = cast(FrameScorer, discrepancy.of_steps["top_down"])
+        self.costly = [name for name, scorer in discrepancy.of_steps.items() if isinstance(scorer, FrameScorer)]
+        self.cheap_terms = discrepancy.sums(sequences, [name for name in discrepancy.terms if name not in self.costly])
+        self.alive = np.ones((len(sequences), discrepancy.count), bool)
+        cheap = np.zeros(self.alive.shape) + discrepancy.total(self.cheap_terms)
+        if self.scorer.lags >= _LEAST_LAGS and discrepancy.count > 1:
+            rows = np.flatnonzero(sequences.lengths >= _PARTS * (self.scorer.lags + 1))
+            for start in range(0, len(rows), size := max(1, PAIRS_AT_ONCE // (_PARTS * discrepancy.count))):
                 some = rows[start : start + size]
-                self.alive[some] = self._least_lag(sequences.select(some)) <= margin[some]
+                self.alive[some] = self._least_lag(sequences.select(some), cheap[some]) <= margin[some]
 
-    def sums(self, rows: np.ndarray) -> Terms:
-        alive = self.alive[rows]
-        terms = self.scorer.sums(self.sequences.select(rows), alive)
-        return terms._replace(top_down=np.where(alive, terms.top_down, np.inf))
+    def sums(self, rows: np.ndarray) -> Scores:
+        """The terms of some sequences, with an infinite top-down term where a context is out."""
+        terms = self.discrepancy.sums(self.sequences.select(rows), self.costly, self.alive[rows])
+        terms["top_down"][~self.alive[rows]] = np.inf
+        return terms | {name: sums[rows] for name, sums in self.cheap_terms.items()}
 
-    def _least_lag(self, sequences: Sequences) -> np.ndarray:
+    def _least_lag(self, sequences: Sequences, cheap: np.ndarray) -> np.ndarray:
         """A cautious guess at how far each context is behind: the more the parts of a sequence disagree, the less."""
         size = self.scorer.lags + 1
         counts = -(-sequences.lengths // size)
@@ -105,19 +128,26 @@ class VectorShortlist:
         ends = np.minimum(sequences.starts[tiles.rows] + size * (tiles.positions + 1), sequences.ends[tiles.rows])
         part_of = _PARTS * tiles.rows + _PARTS * tiles.positions // counts[tiles.rows]
         sums = np.zeros((_PARTS * len(sequences), self.scorer.count))
-        for chunk in self.scorer.chunks(np.arange(tiles.size)):
-            add_by_row(sums, part_of[chunk], self.scorer.rough(sequences, ends[chunk] - 1))
+        for start in range(0, tiles.size, self.discrepancy.chunk_size):
+            some = slice(start, start + self.discrepancy.chunk_size)
+            add_by_row(sums, part_of[some], self._rough(Chunk(sequences, ends[some] - 1)))
         means = (sums / np.bincount(part_of)[:, None]).reshape(len(sequences), _PARTS, -1)
-        leader = np.take_along_axis(means, means.sum(1, keepdims=True).argmin(2, keepdims=True), axis=2)
+        first = (means.mean(1) * sequences.lengths[:, None] + cheap).argmin(1, keepdims=True)
+        leader = np.take_along_axis(means, first[:, None], axis=2)
         # A spike can cost the leader far more than its tile shows, so its own unevenness counts too.
         doubt = _DOUBT * ((means - leader).std(1) + leader.std(1))
-        return (_TRUST_IN_TILES * (means - leader).mean(1) - doubt) * sequences.lengths[:, None]
+        lag = (means - leader).mean(1)
+        lag = np.minimum(lag, _TRUST_IN_TILES * lag)
+        return (lag - doubt) * sequences.lengths[:, None] + cheap - np.take_along_axis(cheap, first, axis=1)
+
+    def _rough(self, chunk: Chunk) -> np.ndarray:
+        """About the costly terms of a step near each of a chunk's, from its whole window and without Center."""
+        sequences, earlier = chunk.with_history(self.scorer.lags)
+        with inference(self.discrepancy.shared.device):
+            explained = self.scorer.processors(sequences, chunk.steps - chunk.steps[0] + earlier)
+        surprise = (explained.present + explained.past) / 2
+        guesses = {"top_down": surprise, "bottom_up": surprise / self.scorer.lags}
+        return self.discrepancy.total({name: guess for name, guess in guesses.items() if name in self.costly})
 
 
-def shortlist(
-    scorer: Any, calibration: Calibration, sequences: Sequences, margin: float, temperature: np.ndarray
-) -> TokenShortlist | VectorShortlist:
-    if isinstance(scorer, VectorScorer):
-        return VectorShortlist(scorer, sequences, margin * temperature)
-    cooling = min(1, _MOST_TOKEN_TEMPERATURE / float(calibration.temperature(USUAL_LENGTH)))
-    return TokenShortlist(scorer, calibration, sequences, margin * temperature * cooling)
+SHORTLISTS: dict[type, Any] = {TopDownScorer: TokenShortlist, FrameTopDownScorer: VectorShortlist}

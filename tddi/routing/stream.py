@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from tddi.data.sequences import Sequences
+from tddi.method.discrepancy import Discrepancy
+from tddi.method.terms.term import Chunk
 from tddi.routing.calibration import USUAL_LENGTH, Calibration
-from tddi.routing.scorer import Scorer
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,24 +32,26 @@ class Stream:
     def __init__(
         self,
         contexts: list[str],
-        scorer: Scorer,
+        discrepancy: Discrepancy,
         calibration: Calibration,
         pack: Callable[[Any], Sequences],
         switch_probability: float,
     ) -> None:
         if not 0 <= switch_probability < 1:
             raise ValueError(f"switch_probability must be at least 0 and under 1, but got {switch_probability!r}")
-        if scorer.reach[-1] > 0:
-            reach = scorer.shared.processor.reach
+        if not any(discrepancy.terms[name].weight for name in discrepancy.of_steps):
+            raise ValueError("a stream needs a term of steps, but all of this model's terms read whole sequences")
+        if discrepancy.reach[-1] > 0:
+            reach = discrepancy.shared.processor.reach
             raise ValueError(f"a stream cannot look ahead, as this model's processor does (reach {reach})")
         self.contexts = contexts
-        self._scorer, self._calibration, self._pack = scorer, calibration, pack
-        self._recent: deque[tuple[np.ndarray, Any]] = deque(maxlen=1 - scorer.reach[0])
+        self._discrepancy, self._calibration, self._pack = discrepancy, calibration, pack
+        self._recent: deque[tuple[np.ndarray, Any]] = deque(maxlen=1 - discrepancy.reach[0])
         self._temperature = calibration.temperature(USUAL_LENGTH)
         self._log_stay = np.log1p(-switch_probability)
         self._log_enter = np.log(switch_probability / len(contexts)) if switch_probability else -np.inf
         self._log_belief = np.full(len(contexts), -np.log(len(contexts)))
-        # Per context, since it is thought to have taken over: strangeness, steps, and starts of sequences.
+        # Per context, since it is thought to have taken over: novelty score, steps, and starts of sequences.
         self._run = np.zeros((3, len(contexts)))
 
     def step(self, token: Any) -> Step:
@@ -57,16 +60,16 @@ class Stream:
         self._recent.append((packed.values, packed.words))
         values, words = zip(*self._recent, strict=True)
         recent = Sequences(np.concatenate(values), np.array([len(values)]), packed.words and ChainMap(*words))
-        top_down, bottom_up, strangeness = (term[0] for term in self._scorer.at(recent, recent.lengths - 1))
+        terms = self._discrepancy.at(Chunk(recent, recent.lengths - 1), self._discrepancy.of_steps)
 
         stayed = self._log_belief + self._log_stay
         prior = np.logaddexp(stayed, self._log_enter)
         # The second factor lets old tokens fade even when no other context is there to switch to.
         kept = np.exp(stayed - prior + self._log_stay)
         self._run = kept * self._run + [[0], [1], [len(self._recent) == 1]]
-        self._run[0] += strangeness
+        self._run[0] += self._discrepancy.novelty_score(terms)[0]
 
-        belief = prior - (top_down + bottom_up) / self._temperature
+        belief = prior - self._discrepancy.total(terms)[0] / self._temperature
         self._log_belief = belief - np.logaddexp.reduce(belief)
         best = belief.argmax()
         novelty = self._calibration.novelty(best, *self._run[:, best])

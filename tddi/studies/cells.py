@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tddi.files import write_atomically
-from tddi.studies.run import Results, versions
+from tddi.studies.recipe_study import Results, versions
 
 # These only hand out cells or show results, so changing them keeps finished cells.
 _PRESENTATION = {"__init__", "cli", "page", "report", "summary", "sweep", "sweep_report", "trends", "workers"}

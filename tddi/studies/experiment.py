@@ -8,10 +8,10 @@ from tddi.data.corpus import Corpus, load_corpus
 from tddi.files import write_atomically
 from tddi.studies.benchmark import make_benchmark
 from tddi.studies.curriculum import Model
+from tddi.studies.natural.experiment import read_natural, run_natural
 from tddi.studies.natural.report import natural_report
-from tddi.studies.natural.run import read_natural, run_natural
+from tddi.studies.recipe_study import Clock, Results, new_model, own_parts, pretrain, run
 from tddi.studies.report import experiment_report
-from tddi.studies.run import Clock, Results, new_model, own_parts, pretrain, run
 from tddi.studies.settings import ExperimentSettings
 
 

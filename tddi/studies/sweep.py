@@ -15,7 +15,7 @@ from tddi.files import write_atomically
 from tddi.settings import check_count
 from tddi.studies import workers as pools
 from tddi.studies.cells import CellFile, CellFiles, code_digest
-from tddi.studies.run import Results, own_parts, versions
+from tddi.studies.recipe_study import Results, own_parts, versions
 from tddi.studies.settings import SWEPT, ExperimentSettings, SweepSettings
 from tddi.studies.summary import as_csv
 from tddi.studies.sweep_report import sweep_report

@@ -9,8 +9,8 @@ from matplotlib.ticker import NullFormatter
 
 from tddi.studies import published
 from tddi.studies.page import Section, inline, page
+from tddi.studies.recipe_study import Results
 from tddi.studies.report import AS_PERCENT, COLOURS
-from tddi.studies.run import Results
 from tddi.studies.summary import ROUTERS, Table, as_text, percent, task_name
 from tddi.studies.trends import Rate, by_width, gain, grouped, verdict
 

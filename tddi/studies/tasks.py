@@ -10,7 +10,7 @@ from tddi.data.corpus import Corpus
 from tddi.model import TDDI
 from tddi.studies.benchmark import make_benchmark
 from tddi.studies.cells import code_digest
-from tddi.studies.run import Clock, Results, new_model, own_parts, pretrain, run
+from tddi.studies.recipe_study import Clock, Results, new_model, own_parts, pretrain, run
 from tddi.studies.settings import ExperimentSettings
 
 

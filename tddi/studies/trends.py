@@ -7,7 +7,7 @@ from itertools import groupby, pairwise
 import numpy as np
 from scipy import stats
 
-from tddi.studies.run import Results
+from tddi.studies.recipe_study import Results
 from tddi.studies.summary import percent
 
 _TAIL = 0.025

@@ -1,1 +1,1 @@
-"""Pretraining, and the training of a context."""
+"""Gradient training, on Lightning."""

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tddi.data.counts import Counts
 from tddi.data.sequences import Examples, Sequences
+from tddi.statistics.counts import Counts
 
 # A class is short if the update has under this part of its share.
 _SHORT = 0.5

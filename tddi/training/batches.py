@@ -8,7 +8,7 @@ import numpy as np
 
 from tddi.data.arrays import MIXER
 from tddi.data.sequences import Examples, Sequences
-from tddi.nets.shared import Shared
+from tddi.statistics.table import Table
 
 # Longer sequences are cut, so that a batch mixes several and some can be held out.
 LONGEST_PIECE = 256
@@ -46,10 +46,13 @@ def fingerprints(sequences: Sequences) -> np.ndarray:
     return np.add.reduceat((pieces.values + 1) * powers[pieces.positions], pieces.starts)
 
 
-def hold_out_reserved(examples: Examples, shared: Shared) -> tuple[Examples, Examples] | None:
-    """If pretraining saw these examples, split off those that it held out: the others would score too well."""
-    reserved = shared.reserved.get(fingerprints(examples.inputs)) > 0
-    if reserved.all() or reserved.sum() <= max(1, shared.schema.reserved_share * len(reserved) / 2):
+def hold_out_reserved(examples: Examples, hashes: Table, share: float) -> tuple[Examples, Examples] | None:
+    """If pretraining saw these examples, split off those that it held out: the others would score too well.
+
+    `hashes` holds the fingerprints of those, and `share` is how much of its data they were.
+    """
+    reserved = hashes.get(fingerprints(examples.inputs)) > 0
+    if reserved.all() or reserved.sum() <= max(1, share * len(reserved) / 2):
         return None
     pieces = examples.steps.cut(LONGEST_PIECE)
     return examples.at(pieces.select(~reserved)), examples.at(pieces.select(reserved))
@@ -66,7 +69,7 @@ class Batches:
     """`count` batches of `size` steps: shuffled sequences end to end, with no padding.
 
     With `token_counts`, a rare token is at times shown as unseen: as the embedding's last row or, with
-    `guessed`, as the row after it that holds the token's guess.
+    `has_estimates`, as the row after it that estimates it from its spelling.
     """
 
     examples: Examples
@@ -74,7 +77,7 @@ class Batches:
     size: int
     count: int
     seed: int
-    guessed: bool = False
+    has_estimates: bool = False
 
     def __len__(self) -> int:
         return self.count
@@ -84,14 +87,9 @@ class Batches:
         for batch in islice(self._epochs(rng), self.count):
             tokens, counts = batch.inputs.values, self.token_counts
             if counts is not None:
-                hidden = len(counts) + self.guessed * (1 + tokens)
+                hidden = len(counts) + self.has_estimates * (1 + tokens)
                 tokens = np.where(rng.random(len(tokens)) < 0.5 / counts[tokens] ** 2, hidden, tokens)
             yield Examples(batch.inputs.holding(tokens), batch.labels)
-
-    def part(self, rank: int, parts: int) -> Iterator[Examples]:
-        """One of the equal `parts` of each batch."""
-        start, end = (self.size * (rank + side) // parts for side in (0, 1))
-        return (batch if parts == 1 else batch.at(batch.steps.span(start, end)) for batch in self)
 
     def _epochs(self, rng: np.random.Generator) -> Iterator[Examples]:
         repeats = -(-self.size // self.examples.size)

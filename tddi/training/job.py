@@ -1,86 +1,79 @@
-"""What to train, and where."""
+"""What to train, and where. Nothing here imports Lightning, which takes seconds."""
 
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from tddi.data.sequences import Examples
 from tddi.training.batches import Batches
-from tddi.training.objective import Objective
-
-# torch's generator is the whole process's, so threads train in turn.
-_SEEDING = threading.RLock()
-
-
-@dataclass(frozen=True)
-class Runtime:
-    """Where training runs and what it shows. None of it is saved with a model."""
-
-    device: torch.device
-    log_dir: Path | None = None
-    verbose: bool = False
-    devices: int = 1
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """Train `parameters`, and end with the values that did best on `held_out`.
+    """Train `groups` of parameters, and end with the values that did best on `held_out`.
 
     Attributes:
-        name: The prefix of its TensorBoard curves.
-        modes: The modules to put in training mode.
-        embedding_rate: How many times larger the embedding's steps are: its rows are of unit scale.
+        name: The prefix of its curves.
+        objective: `objective(batch, held_out=False)` gives the losses by name.
+        modules: The parts of `objective` that change. Others may be routing in another thread, and are left alone.
+        groups: The optimiser's parameter groups.
         check_every: Steps between checks on `held_out`.
         patience: How many checks in a row may fail to improve by `least_gain`.
         first_step: Where its curves start.
     """
 
     name: str
-    objective: Objective
-    parameters: list[nn.Parameter]
-    modes: list[nn.Module]
+    objective: nn.Module
+    modules: Sequence[nn.Module]
+    groups: list[dict[str, Any]]
     batches: Batches
     held_out: Examples
-    learning_rate: float
-    embedding_rate: float
     check_every: int
     patience: int
     least_gain: float = 0.0
     first_step: int = 0
 
-    @property
-    def values(self) -> list[Tensor]:
-        """All that training changes."""
-        return [*self.parameters, *(buffer for module in self.modes for buffer in module.buffers())]
 
-    def copy_of_values(self) -> list[Tensor]:
-        return [value.detach().clone() for value in self.values]
+@dataclass(frozen=True)
+class Runtime:
+    """How training runs and what it shows, as `TDDI` documents. None of it is saved with a model."""
 
-    def take(self, values: list[Tensor]) -> None:
-        for own, value in zip(self.values, values, strict=True):
-            own.detach().copy_(value)
+    device: torch.device
+    log_dir: Path | None = None
+    verbose: bool = False
+    devices: int = 1
+    trainer: Mapping[str, Any] = field(default_factory=dict)
+    loss: Any = None
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.trainer, Mapping):
+            raise TypeError("trainer= takes a dict of arguments for Lightning's Trainer, not a Trainer")
+        if taken := sorted(self.trainer.keys() & {"accelerator", "devices", "strategy", "num_nodes"}):
+            raise ValueError(f"trainer= cannot set {taken[0]}; pass device= and devices= to the model instead")
+        precision = str(self.trainer.get("precision", 32))
+        if precision not in ("32", "32-true", "bf16-mixed", "16-mixed"):
+            raise ValueError(
+                f"weights stay in float32, so precision must be 32-true, bf16-mixed or 16-mixed: {precision}"
+            )
+        if self.loss is not None and not callable(self.loss):
+            raise TypeError(f"loss= takes a function, not a {type(self.loss).__name__}")
 
-@contextmanager
-def seeded(device: torch.device, *seed: int) -> Iterator[np.random.Generator]:
-    """A NumPy generator, with torch's seeded too; the caller's random state and modes come back after."""
-    rng = np.random.default_rng(seed)
-    gpus = [device] if device.type == "cuda" else []
-    with _SEEDING, torch.random.fork_rng(gpus), torch.inference_mode(False), torch.autocast(device.type, enabled=False):
-        torch_seed = int(rng.integers(2**63))
-        torch.default_generator.manual_seed(torch_seed)
-        for gpu in gpus:
-            torch.cuda.default_generators[gpu.index].manual_seed(torch_seed)
-        yield rng
+    def train(self, job: Job) -> int:
+        """Run a job, leave its networks frozen on the device, and return the number of steps taken."""
+        if not job.groups:
+            return 0
+        from tddi.training.trainer import fit
 
-
-def gains_from_bfloat16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return False  # networks this small are bound by kernel launches
-    return torch.cpu._is_avx512_bf16_supported()
+        for group in job.groups:
+            for parameter in group["params"]:
+                parameter.requires_grad_(True)
+        try:
+            return fit(job, self)
+        finally:
+            for module in job.modules:
+                module.zero_grad()
+                module.requires_grad_(False).eval().to(self.device)

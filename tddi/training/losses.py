@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from tddi.nets.windows import take
+from tddi.data.arrays import take
 
 _OFFSET_WEIGHT = 0.1
 # Matrix kernels are compiled once a shape, so the number of candidates is rounded up to few values.
@@ -70,8 +70,3 @@ def contrastive(prediction: Tensor, states: Tensor, kinds: np.ndarray) -> Tensor
     marginal = candidates.new_tensor(np.log(counts / len(kinds)))
     loss, partition = cross_entropy(prediction[:, :-1], candidates, marginal, answers)
     return loss + _OFFSET_WEIGHT * functional.smooth_l1_loss(prediction[:, -1].float(), partition)
-
-
-def amplitude(states: Tensor) -> Tensor:
-    """The paper's guard against states that shrink to nothing."""
-    return 1 - states.float().tanh().square().mean()

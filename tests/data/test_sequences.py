@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from tddi.data.arrays import distinct, distinct_rows, find
-from tddi.data.counts import Counts
 from tddi.data.sequences import Examples, Sequences
 from tddi.data.shifts import permutation
+from tddi.statistics.counts import Counts
 
 
 def ragged(seed):

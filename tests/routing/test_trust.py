@@ -103,7 +103,7 @@ def test_a_stream_follows_switches_in_constant_memory(model, language):
         else:
             assert {step.domain for step in steps[6:]} == {domain}
             assert np.mean([step.unknown for step in steps[20:]]) < 0.1
-        sizes.add(len(pickle.dumps({k: v for k, v in vars(stream).items() if k not in ("_scorer", "_pack")})))
+        sizes.add(len(pickle.dumps({k: v for k, v in vars(stream).items() if k not in ("_discrepancy", "_pack")})))
     assert len(sizes) == 1
 
 

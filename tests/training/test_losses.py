@@ -1,12 +1,9 @@
-from functools import partial
-
 import numpy as np
 import pytest
 import torch
 from torch.nn import functional
 
-from tddi.data.counts import Counts
-from tddi.nets.least_squares import least_squares
+from tddi.statistics.counts import Counts
 from tddi.training.losses import cross_entropy, sampled_cross_entropy
 from tddi.training.optimizer import RotatedAdam
 
@@ -41,14 +38,14 @@ def test_the_sampled_softmax_estimates_the_entropy_of_a_long_tail():
 def test_least_squares_matches_a_solver():
     (prototypes,) = random((3, 2))
     pairs = np.array([[0, 0, 3], [0, 2, 1], [1, 1, 1], [2, 2, 1], [3, 7, 5]])
-    embedding = least_squares(Counts(np.arange(4), pairs), prototypes.detach())
+    embedding = Counts(np.arange(4), pairs).least_squares(prototypes.detach())
     tokens, labels = np.repeat(pairs[:4, :2], pairs[:4, 2], axis=0).T
     solution = np.linalg.lstsq(np.eye(3)[tokens], prototypes.detach().numpy()[labels])[0]
     seen_once = solution[1:].mean(0)
     np.testing.assert_allclose(embedding, [*solution, seen_once, seen_once], rtol=1e-5)
 
 
-def descend(make_step, steps):
+def minimise(make_step, steps):
     mixing, goal = (tensor.detach() for tensor in random((12, 12), (12, 12)))
     inputs = mixing * torch.logspace(0, -2, 12) @ torch.linalg.qr(goal).Q
     weight = torch.zeros(12, 12, requires_grad=True)
@@ -61,19 +58,19 @@ def descend(make_step, steps):
 
 
 def rotated_adam(hidden):
-    return lambda weight: partial(RotatedAdam(weight, 0.1, hidden).step, 0.5)
+    return lambda weight: RotatedAdam([weight], 0.05, hidden).step
 
 
 def test_without_rotation_the_optimizer_is_adam():
-    theirs, _ = descend(lambda weight: torch.optim.Adam([weight], 0.05, betas=(0.8, 0.99)).step, 20)
-    torch.testing.assert_close(descend(rotated_adam(False), 20)[0], theirs)
+    theirs, _ = minimise(lambda weight: torch.optim.Adam([weight], 0.05, betas=(0.8, 0.99)).step, 20)
+    torch.testing.assert_close(minimise(rotated_adam(False), 20)[0], theirs)
 
 
 def test_a_hidden_matrix_too_wide_to_rotate_follows_adamw(monkeypatch):
     monkeypatch.setattr("tddi.training.optimizer._LARGEST_ROTATION", 11)
-    theirs, _ = descend(lambda weight: torch.optim.AdamW([weight], 0.05, (0.8, 0.99), weight_decay=0.1).step, 20)
-    torch.testing.assert_close(descend(rotated_adam(True), 20)[0], theirs)
+    theirs, _ = minimise(lambda weight: torch.optim.AdamW([weight], 0.05, (0.8, 0.99), weight_decay=0.1).step, 20)
+    torch.testing.assert_close(minimise(rotated_adam(True), 20)[0], theirs)
 
 
 def test_rotation_solves_correlated_inputs_sooner():
-    assert descend(rotated_adam(True), 150)[1] < descend(rotated_adam(False), 150)[1] / 2
+    assert minimise(rotated_adam(True), 150)[1] < minimise(rotated_adam(False), 150)[1] / 2

@@ -14,10 +14,10 @@ from tddi.baselines.learners.decks import Batch, embedding_rows, windows_at
 from tddi.baselines.learners.method import Setup
 from tddi.data.arrays import add_by_row
 from tddi.data.sequences import Sequences
-from tddi.nets.parts import OwnParts, assemble
-from tddi.nets.windows import Ball
+from tddi.devices import gains_from_bfloat16, seeded
+from tddi.method import action_model
+from tddi.method.part import Ball
 from tddi.settings import Settings
-from tddi.training.job import gains_from_bfloat16, seeded
 
 _CHUNK = 1024
 # Text needs many rows, and several methods pass over every weight at every step.
@@ -64,15 +64,16 @@ class Backbone(nn.Module):
         super().__init__()
         channels = None if setup.scale is None else setup.scale.shape[1]
         settings = Settings(setup.width, mask_current=setup.cloze, training=setup.training)
-        parts, self.device = assemble(settings, OwnParts(), channels), torch.device(setup.device)
+        network, self.size = (action_model.for_vectors if channels else action_model.for_tokens)(settings)
+        self.device = torch.device(setup.device)
         with seeded(self.device, setup.seed):
             self.input = nn.Sequential(*_input_layers(setup, channels), Ball())
-            self.action = parts.action_model(setup.width, parts.feature_size)
-            self.heads = nn.ModuleList([nn.Linear(parts.feature_size, setup.outputs)])
+            self.action = network(setup.width, self.size)
+            self.heads = nn.ModuleList([nn.Linear(self.size, setup.outputs)])
         if setup.start is not None:
             self.load_state_dict({name: torch.tensor(weights) for name, weights in setup.start.items()}, False)
         self.heads.extend(deepcopy(self.heads[0]) for _ in range(heads - 1))
-        self.reach, self.size, self.per_sequence = self.action.reach, parts.feature_size, setup.per_sequence
+        self.reach, self.per_sequence = self.action.reach, setup.per_sequence
         self.to(self.device).eval()
 
     def states(self, windows: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from tddi.baselines.learners.backbone import Backbone, flattened
 from tddi.baselines.learners.decks import Batch, Deck, draw, encoded
-from tddi.baselines.learners.loop import descend
+from tddi.baselines.learners.loop import minimise
 from tddi.baselines.learners.method import Grid, Lesson, Method, Setup
 from tddi.data.sequences import Sequences
 
@@ -48,7 +48,7 @@ class FineTuning(Method):
 
     def fit(self, decks: Sequence[Deck], steps: int) -> None:
         rate = self.rate * (_PRETRAINED_RATE if self.setup.start else 1)
-        descend(self.network, steps, rate, lambda: self.backward(self.batch(decks)))
+        minimise(self.network, steps, rate, lambda: self.backward(self.batch(decks)))
 
     def batch(self, decks: Sequence[Deck]) -> Batch:
         return self.draw(decks)

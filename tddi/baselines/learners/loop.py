@@ -11,7 +11,7 @@ _WARM_UP_SHARE = 0.05
 _EMBEDDING_RATE = 20
 
 
-def descend(network: nn.Module, steps: int, rate: float, find_gradient: Callable[[], None]) -> None:
+def minimise(network: nn.Module, steps: int, rate: float, find_gradient: Callable[[], None]) -> None:
     """Take steps of a fresh Adam, at a rate that rises briefly and then falls to zero."""
     trained = {name: parameter for name, parameter in network.named_parameters() if parameter.requires_grad}
     tables = [trained.pop(name) for name in list(trained) if name.endswith("table")]

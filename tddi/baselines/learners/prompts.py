@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from tddi.baselines.learners.backbone import quickly
-from tddi.baselines.learners.loop import descend
+from tddi.baselines.learners.loop import minimise
 from tddi.baselines.learners.method import Grid, Lesson, Method, Setup
 from tddi.data.sequences import Sequences
 from tddi.encoders import HuggingFaceEncoder
@@ -79,7 +79,7 @@ class LearningToPrompt(Method):
             labels = torch.as_tensor(batch.labels, device=logits.device)
             (functional.cross_entropy(logits, labels) + _PULL * distance).backward()
 
-        descend(self.trained, min(self.most_steps, self.setup.steps), self.rate, find_gradient)
+        minimise(self.trained, min(self.most_steps, self.setup.steps), self.rate, find_gradient)
 
     def predict(self, inputs: Sequences, task: int | None) -> np.ndarray:
         order = np.argsort(inputs.lengths, kind="stable")

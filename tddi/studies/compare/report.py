@@ -9,8 +9,8 @@ from matplotlib.ticker import MaxNLocator
 from tddi.studies.compare import summary
 from tddi.studies.metrics import accuracy_so_far
 from tddi.studies.page import Section, inline, page
+from tddi.studies.recipe_study import Results
 from tddi.studies.report import AS_PERCENT, COLOURS
-from tddi.studies.run import Results
 
 _FAMILY_COLOURS = {
     "TDDI": COLOURS["tddi"],

@@ -6,7 +6,7 @@ import numpy as np
 
 from tddi.baselines.learners.catalogue import family_of
 from tddi.studies import metrics
-from tddi.studies.run import Results
+from tddi.studies.recipe_study import Results
 
 COLUMNS = [
     *("method", "family", "blind", "accuracy", "average_accuracy", "forgetting", "backward_transfer"),

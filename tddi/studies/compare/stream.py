@@ -12,13 +12,13 @@ from tddi.baselines.learners.method import Lesson, Setup
 from tddi.data.corpus import load_corpus
 from tddi.data.inputs import pack_inputs
 from tddi.data.layout import Rows
-from tddi.data.moments import standard_scale
 from tddi.data.sequences import Sequences
 from tddi.data.targets import pack_targets
 from tddi.data.tokenizer import Tokenizer
+from tddi.statistics.moments import standard_scale
 from tddi.studies.benchmark import make_benchmark
 from tddi.studies.compare.settings import CompareSettings
-from tddi.studies.natural.run import read_natural
+from tddi.studies.natural.experiment import read_natural
 from tddi.studies.split import Split, held_out_ends, sequence_labels
 
 _VALIDATION_SHARE = 0.2

@@ -10,8 +10,8 @@ from typing import Any
 from tqdm import tqdm
 
 from tddi.baselines.learners.catalogue import DEFAULT, family_of, find, settings_of
+from tddi.devices import choose_device
 from tddi.files import write_atomically
-from tddi.nets.inference import choose_device
 from tddi.settings import check_count
 from tddi.studies import workers as pools
 from tddi.studies.cells import CellFiles, code_digest
@@ -20,7 +20,7 @@ from tddi.studies.compare.rows import COLUMNS, rows_of
 from tddi.studies.compare.settings import CompareSettings
 from tddi.studies.compare.stream import Stream, make_stream
 from tddi.studies.compare.trial import Trial, method_task, router_task, start_task, validation_task
-from tddi.studies.run import Results, versions
+from tddi.studies.recipe_study import Results, versions
 from tddi.studies.summary import as_csv
 
 # No one cell's result depends on these.

@@ -1,6 +1,6 @@
 """A comparison's results as text and tables, for the terminal and for the report."""
 
-from tddi.studies.run import Results
+from tddi.studies.recipe_study import Results
 from tddi.studies.summary import Table, as_text
 
 _POINTS = {

@@ -14,11 +14,10 @@ from tddi.baselines.learners.catalogue import find
 from tddi.baselines.learners.finetuning import FineTuning, pretrained_weights
 from tddi.baselines.learners.method import Method, Setup
 from tddi.baselines.learners.topdown import Router
-from tddi.nets.inference import choose_device
+from tddi.devices import choose_device, seeded
 from tddi.studies.compare.stream import Exam, Stream
-from tddi.studies.run import Results
+from tddi.studies.recipe_study import Results
 from tddi.studies.tasks import prepare_worker
-from tddi.training.job import seeded
 
 
 @dataclass(frozen=True)

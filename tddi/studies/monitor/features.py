@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tddi.data.arrays import MIXER
-from tddi.data.moments import standard_scale
 from tddi.data.sequences import Sequences
+from tddi.statistics.moments import standard_scale
 
 _BUCKET_BITS = 7
 _COMMONEST = (5, 25)

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from tddi.contexts.times import Clock, instants
 from tddi.data.layout import Rows
 from tddi.data.sequences import Sequences
 from tddi.data.targets import Targets, pack_targets
+from tddi.discovery.times import Clock, instants
 from tddi.routing.result import Routing
 from tddi.snapshot import Snapshot
 
@@ -83,7 +83,9 @@ class Scoring:
         """Whether most sequences have a token that no context has met. Vectors leave no such trace."""
         if inputs.values.ndim > 1:
             return False
-        met = np.concatenate([context.counts.vocabulary for context in self.model._trained().contexts.values()])
+        met = np.concatenate(
+            [context.processor.counts.vocabulary for context in self.model._trained().contexts.values()]
+        )
         return bool(np.mean(inputs.sums(~np.isin(inputs.values, met)) > 0) > 0.5)
 
     def _numbers(self, targets: Targets, inputs: Sequences) -> Sequences:
@@ -97,7 +99,7 @@ class Scoring:
 
 
 def _excess(snapshot: Snapshot, routing: Routing) -> np.ndarray | None:
-    if not snapshot.shared.parts.calibrated:
+    if not snapshot.variant.has_unknown:
         return None
     best, excess = routing.best, np.zeros(len(routing.novelty))
     contexts = list(snapshot.contexts.values())

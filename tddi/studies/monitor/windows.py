@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tddi.contexts.times import Clock, duration
-from tddi.contexts.windows import DEFAULT_DURATION
+from tddi.discovery.times import Clock, duration
+from tddi.discovery.windows import DEFAULT_DURATION
 from tddi.studies.monitor.sample import Sample
 
 DEFAULT_COUNT = 100

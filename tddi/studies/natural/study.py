@@ -15,7 +15,7 @@ from tddi.studies.metrics import forgetting
 from tddi.studies.natural.evaluation import Trial, errors
 from tddi.studies.natural.parts import EncodedOnce, StaticCenter
 from tddi.studies.natural.rivals import outcomes, rivals_for
-from tddi.studies.run import Clock, Results, new_model, new_router
+from tddi.studies.recipe_study import Clock, Results, new_model, new_router
 from tddi.studies.settings import ExperimentSettings
 from tddi.studies.split import Split
 

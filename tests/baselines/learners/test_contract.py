@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from tddi.baselines.learners.catalogue import DEFAULT, find
-from tddi.training.job import seeded
+from tddi.devices import seeded
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""The terms whose weighted sum is the discrepancy."""

@@ -1,0 +1,258 @@
+"""The default variant for text and ids. A context starts in closed form from counts, and gradient steps refine it."""
+
+from collections import ChainMap
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tddi.data.arrays import take
+from tddi.data.sequences import Examples, Sequences
+from tddi.data.targets import Label
+from tddi.data.tokenizer import stable_hash
+from tddi.method import action_model, refine
+from tddi.method.center import PAST, Center, log_ratio
+from tddi.method.context import Context, group_of
+from tddi.method.head import AdapterHead
+from tddi.method.memory import Memory
+from tddi.method.objective import TokenObjective
+from tddi.method.part import Ball, Part, Windowed, perceptron
+from tddi.method.shared import Schema, Shared
+from tddi.method.terms.bottom_up import NGrams
+from tddi.method.terms.term import Term
+from tddi.method.terms.top_down import TopDown
+from tddi.method.token_processor import TokenProcessor
+from tddi.method.unseen_words import UnseenWords
+from tddi.method.variant import HELD_OUT_STEPS, OwnParts, Update, Variant
+from tddi.settings import Settings
+from tddi.statistics.counts import Counts
+from tddi.training.batches import fingerprints, hold_out, hold_out_reserved
+from tddi.training.job import Job, Runtime
+
+_LEAST_POSSIBLE_TOKENS = {"ids": 4096, "text": 100_000}
+# In tokens. Beside spelling, and with no task to learn, more does not route any better.
+_TEXT_FOR_A_ROUTER = 20_000
+_FIXED_STATES_VARIANCE = 0.01
+_MEMORY_CHUNK = 65_536
+_MASK = np.iinfo(np.int64).min
+
+
+class Tokens(Variant):
+    """`Cloze` and `Paper` are subclasses, which override what they do differently.
+
+    Attributes:
+        objective: The class of its losses.
+        hides_rare_tokens: Whether training at times shows a rare token as unseen, so that the last row is learned.
+        most_held_out: The most steps that an update holds out, and the most neighbouring sequences among them.
+    """
+
+    name = "tokens"
+    objective: ClassVar[type[TokenObjective]] = TokenObjective
+    hides_rare_tokens = True
+    most_held_out = 16_384, 16
+
+    def _networks(self, schema: Schema) -> Shared:
+        settings, own, width = self.settings, self.own, self.settings.width
+        processor = Part("processor", own.processor or _pointwise, width, width)
+        units = settings.training.center_units or (192 if settings.mask_current else 64)
+        center = Center(own.center or perceptron(PAST, units, units), width, width + 1, own.discrepancy or log_ratio)
+        network, features = action_model.for_tokens(settings, processor.reach)
+        action = schema.task and action_model.ActionModel(
+            own.action_model or network, width, features, len(schema.labels)
+        )
+        return Shared(settings, schema, processor, center, action or None)
+
+    def _default_terms(self) -> list[Term]:
+        # A context's n-grams already tell part of what Center does, and its spelling another part.
+        # Words and letters are two estimates of one probability, so each counts half.
+        if self.schema.spelled:
+            return [self._top_down(0.25), NGrams(views={"words": 0.5, "shapes": 0.5, "letters": 0.5})]
+        return [self._top_down(0.5), NGrams(views={"ids": 1.0})]
+
+    def _top_down(self, weight: float) -> TopDown:
+        # The table is half of the default Center; it would blur the study of other parts.
+        default_parts = not (self.own.center or self.own.discrepancy or self.schema.isolates_tokens)
+        return TopDown(weight, weight, memory=0.5 if self.schema.labels_fix_states and default_parts else 0.0)
+
+    # Pretraining
+
+    @classmethod
+    def pretrained(
+        cls,
+        settings: Settings,
+        own: OwnParts,
+        schema: Schema,
+        examples: Examples,
+        rng: np.random.Generator,
+        runtime: Runtime,
+    ) -> Self:
+        spelled = cls._spells(examples.inputs)
+        if spelled and schema.task is None and examples.size > _TEXT_FOR_A_ROUTER:
+            examples = hold_out(examples, _TEXT_FOR_A_ROUTER, rng, share=1)[1]
+        counts = Counts.of(examples)
+        possible = max(_LEAST_POSSIBLE_TOKENS[schema.form], len(counts.vocabulary))
+        train, held_out = hold_out(examples, HELD_OUT_STEPS, rng)
+        reserved = np.setdiff1d(fingerprints(held_out.inputs), fingerprints(train.inputs))
+        share = len(reserved) / (len(train) + len(held_out))
+        self = cls(settings, own, replace(schema, possible_tokens=possible, reserved_share=share, spelled=spelled))
+        self.shared.reserved.fill(reserved, np.ones(len(reserved)))
+        self.shared.check_parts()
+        self._prepare(train)
+        self._choose_terms()
+
+        processor, embedding_rate = self._first_processor(counts, train)
+        rows, checked, estimates = processor.training_rows(train, held_out)
+        objective = self.objective(self.shared, self.loss_names, runtime.loss, self._start_output(examples))
+        embedding: dict[str, Any] = {"embedding": processor.embedding, "embedding_rate": embedding_rate}
+        seed = int(rng.integers(2**63))
+        job = self._pretraining_job(
+            objective.reading(Context(processor), estimates), processor, rows, checked, seed, **embedding
+        )
+        rare = processor.counts.tokens if self.hides_rare_tokens else None
+        self._train_shared(
+            replace(job, batches=replace(job.batches, token_counts=rare, has_estimates=estimates is not None)), runtime
+        )
+        self.shared.to(runtime.device)
+        self._keep_what_contexts_need(processor.to(runtime.device), rows.inputs)
+        return self
+
+    @staticmethod
+    def _spells(inputs: Sequences) -> bool:
+        return inputs.words is not None
+
+    def _prepare(self, train: Examples) -> None:
+        # Neighbouring states of a processor with memory share tokens. Center would predict those, and judge nothing.
+        self._fix(isolates_tokens=self.shared.processor.reach != (0,))
+
+    def _first_processor(self, counts: Counts, train: Examples) -> tuple[TokenProcessor, float]:
+        """The processor that the shared networks are trained with, and the rate of its embedding."""
+        if self.schema.task != "classes":
+            return self._random_processor(counts, self.shared.processor), 30
+        # As later contexts will, so that the networks learn to read mixtures of prototypes.
+        return self._counted_processor(train, self._random_prototypes(self.schema.labels), self.shared.processor), 3
+
+    def _train_shared(self, job: Job, runtime: Runtime) -> None:
+        runtime.train(job)
+
+    @torch.no_grad()
+    def _keep_what_contexts_need(self, processor: TokenProcessor, rows: Sequences) -> None:
+        """Of pretraining's data: a prototype for each label, and Center's table where the top-down term reads it."""
+        shared = self.shared
+        if self.schema.task == "classes":
+            token, label, count = processor.counts.pairs.T
+            embeddings, weights = take(processor.embedding, token), processor.embedding.new_tensor(count)[:, None]
+            shared.prototypes.index_add_(0, torch.as_tensor(label, device=shared.device), weights * embeddings)
+            shared.prototypes /= weights.new_tensor(np.bincount(label, count, len(shared.prototypes)).clip(min=1))[
+                :, None
+            ]
+            centres = take(shared.prototypes, label), (weights * embeddings).sum(0) / weights.sum()
+            within, overall = (float((weights * (embeddings - centre).square()).sum()) for centre in centres)
+            self._fix(labels_fix_states=within < _FIXED_STATES_VARIANCE * overall)
+            self._choose_terms()
+        if getattr(shared.term("top_down"), "memory", 0):
+            shared.center.memory = memory = Memory(self.settings.width).to(shared.device)
+            chunks = np.array_split(np.arange(rows.size), 1 + rows.size // _MEMORY_CHUNK)
+            memory.fit(
+                rows.holding(np.concatenate([memory.codes(processor(processor.windows(rows, c))) for c in chunks]))
+            )
+
+    # Contexts
+
+    def split(self, examples: Examples, rng: np.random.Generator) -> tuple[Examples, Examples]:
+        steps, run = self.most_held_out
+        reserved = hold_out_reserved(examples, self.shared.reserved, self.schema.reserved_share)
+        return reserved or hold_out(examples, steps, rng, run)
+
+    def fit(self, update: Update) -> Context:
+        old, labels, train = update.old, update.labels, update.train
+        head = AdapterHead(self.shared.action_model.output, len(labels)) if self._may_have_a_head(labels) else None
+        if old is None:
+            context = Context(
+                self._new_processor(train, labels), head, labels, self.statistics(None, train.inputs), train.size
+            )
+        else:
+            context = replace(old, head=head, labels=labels)
+            self.absorb(context, train, deepcopy(old.processor.network))
+            if head is not None and old.head is not None:
+                for new, learned in zip(head.parameters(), old.head.parameters(), strict=True):
+                    new.data[: len(learned)] = learned
+        context.freeze(update.runtime.device)
+        # Only gradient steps skip what is known; leaving it out of the counts would bias them.
+        mistaken = self._mistaken(update)
+        if self.loss_names and mistaken.any():
+            refine.refine(self, context, update if mistaken.all() else replace(update, train=train.select(mistaken)))
+        if head is not None and not labels and not head.bias.any():
+            context.head = None
+        return context
+
+    def absorb(self, context: Context, examples: Examples, network: Part | None = None) -> None:
+        old, prototypes = context.processor, self.prototypes(context.labels)
+        counts = old.counts + Counts.of(examples)
+        learned = old.embedding.detach() - old.counts.least_squares(prototypes)
+        rows = np.append(old.rows(counts.vocabulary), len(old.counts.vocabulary))
+        words = old.unseen_words and UnseenWords.of(counts, examples.inputs, prototypes, (old.unseen_words, old.counts))
+        embedding = counts.least_squares(prototypes) + take(learned, rows)
+        context.processor = TokenProcessor(counts, embedding, network or old.network, words)
+        context.statistics, context.steps = self.statistics(context, examples.inputs), counts.total
+
+    def restore(self, labels: list[Label], tensors: dict[str, Tensor]) -> Context:
+        saved, saved_head = group_of(tensors, "processor"), group_of(tensors, "head")
+        counts, clues = (
+            {key: own.numpy() for key, own in group_of(saved, name).items()} for name in ("counts", "unseen_words")
+        )
+        words = UnseenWords(Counts(**clues), self.prototypes(labels)) if clues else None
+        processor = TokenProcessor(Counts(**counts), saved["embedding"], deepcopy(self.shared.processor), words)
+        processor.network.load_state_dict(group_of(saved, "network"))
+        head = AdapterHead(self.shared.action_model.output, len(labels)) if saved_head else None
+        if head is not None:
+            head.load_state_dict(saved_head)
+        return Context(processor, head, labels)
+
+    def masked(self, sequences: Sequences, steps: np.ndarray) -> Sequences:
+        """A token that no context has seen."""
+        values, words = sequences.values.copy(), sequences.words
+        values[steps] = _MASK
+        return Sequences(values, sequences.lengths, words and ChainMap({_MASK: ""}, words))  # type: ignore[arg-type]
+
+    def prototypes(self, labels: list[Label]) -> Tensor:
+        """Pretraining's, then a random one for each of a context's own labels, the same in every context."""
+        return torch.cat([self.shared.prototypes, self._random_prototypes(labels)])
+
+    def lacks_prototypes(self, context: Context) -> bool:
+        """Whether the tokens of unfamiliar targets all start alike."""
+        return self.schema.task != "classes"
+
+    def plan(self, context: Context, train: Examples) -> refine.Plan | None:
+        return refine.plan(self.schema, context, train)
+
+    def trained_modules(self, context: Context) -> list[nn.Module]:
+        return [module for module in (context.processor, context.head) if module is not None]
+
+    def _may_have_a_head(self, labels: list[Label]) -> bool:
+        return self.schema.task is not None
+
+    def _new_processor(self, train: Examples, labels: list[Label]) -> TokenProcessor:
+        return self._counted_processor(train, self.prototypes(labels), deepcopy(self.shared.processor))
+
+    def _counted_processor(self, train: Examples, prototypes: Tensor, network: Part) -> TokenProcessor:
+        """Each token starts at the mean prototype of its labels."""
+        counts, spells = Counts.of(train), self.schema.spelled and self.schema.task == "classes"
+        words = UnseenWords.of(counts, train.inputs, prototypes) if spells else None
+        return TokenProcessor(counts, counts.least_squares(prototypes), network, words)
+
+    def _random_processor(self, counts: Counts, network: Part) -> TokenProcessor:
+        return TokenProcessor(
+            counts, torch.randn(len(counts.vocabulary) + 1, network.inputs, dtype=torch.float32), network
+        )
+
+    def _random_prototypes(self, labels: list[Label]) -> Tensor:
+        size = self.shared.prototypes.shape[1]
+        drawn = [np.random.default_rng(stable_hash(repr(label))).normal(size=size) for label in labels]
+        return self.shared.prototypes.new_tensor(np.array(drawn).reshape(-1, size))
+
+
+def _pointwise(inputs: int, outputs: int) -> Windowed:
+    return Windowed((0,), Ball())

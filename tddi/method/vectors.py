@@ -1,0 +1,172 @@
+"""The variant for signals and embeddings. A context follows from moments, which add up, and takes no gradient step."""
+
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tddi.data.sequences import Examples, Sequences
+from tddi.data.targets import Label
+from tddi.method import action_model
+from tddi.method.center import PAST, Center, mixture_outputs, mixture_surprise
+from tddi.method.context import Context, group_of
+from tddi.method.head import RidgeHead
+from tddi.method.objective import VectorObjective
+from tddi.method.part import Ball, Part, Windowed, perceptron
+from tddi.method.prediction import features
+from tddi.method.shared import Schema, Shared
+from tddi.method.terms.frames import FrameBottomUp, FrameTopDown, InnovationSize
+from tddi.method.terms.term import Term
+from tddi.method.variant import HELD_OUT_STEPS, OwnParts, Update, Variant
+from tddi.method.vector_processor import VectorProcessor
+from tddi.settings import Settings
+from tddi.statistics.moments import Moments, standard_scale
+from tddi.statistics.regime_fitting import Windows, absorbed, grown, usual_lags
+from tddi.statistics.regimes import standardised
+from tddi.training.batches import LEAST_PIECES_TO_HOLD_OUT, LONGEST_PIECE, hold_out
+from tddi.training.job import Runtime
+
+_CALIBRATION_STEPS, _CALIBRATION_RUN, _HELD_OUT_SHARE = 16_384, 16, 0.2
+_SHORTEST_PIECE = 64
+_MOST_PRETRAINING_STEPS = 200_000
+
+
+class Vectors(Variant):
+    name = "vectors"
+
+    @property
+    def two_sided_novelty(self) -> bool:
+        """A signal can be too quiet, but a single vector at the centre of its domain is the most usual of all."""
+        return not self.schema.one_step
+
+    def _networks(self, schema: Schema) -> Shared:
+        settings, own, size = self.settings, self.own, schema.features or 0
+        units, distance = settings.training.center_units or 64, own.discrepancy or mixture_surprise
+        projection = Part("processor", own.processor or _projection, size, settings.width) if schema.task else None
+        center = Center(own.center or perceptron(PAST, units, units), size, mixture_outputs(size), distance)
+        if projection is None:
+            return Shared(settings, schema, None, center, None)
+        network, outputs = action_model.for_vectors(settings, projection.reach)
+        action = action_model.ActionModel(own.action_model or network, settings.width, outputs, len(schema.labels))
+        return Shared(settings, schema, projection, center, action)
+
+    def _default_terms(self) -> list[Term]:
+        return [FrameTopDown(), FrameBottomUp(), InnovationSize()]
+
+    @classmethod
+    def pretrained(
+        cls,
+        settings: Settings,
+        own: OwnParts,
+        schema: Schema,
+        examples: Examples,
+        rng: np.random.Generator,
+        runtime: Runtime,
+    ) -> Self:
+        if own.processor and not schema.task:
+            raise ValueError("on vectors, processor= feeds the ActionModel only, and a router has none; leave it out")
+        inputs = examples.inputs
+        spread, one_step = standard_scale(inputs.values)[1].tolist(), bool(inputs.lengths.max() == 1)
+        self = cls(settings, own, replace(schema, lags=usual_lags(inputs), spread=spread, one_step=one_step))
+        shared = self.shared.to(runtime.device)
+        shared.check_parts()
+        self._choose_terms()
+        self._start_output(examples)
+        train, held_out = hold_out(examples, HELD_OUT_STEPS, rng)
+        train = train.select(train.inputs.starts < _MOST_PRETRAINING_STEPS)
+        processor = self.processor_of(train.inputs, rng)
+
+        def processed(part: Examples) -> Examples:
+            frames = standardised(part.inputs.values, processor.scale, runtime.device)
+            steps = torch.stack([frames, processor.innovations(shared, part.inputs)], 1)
+            return Examples(part.inputs.holding(steps.cpu().numpy()), part.labels)
+
+        objective, seed = VectorObjective(shared, self.loss_names, runtime.loss), int(rng.integers(2**63))
+        runtime.train(self._pretraining_job(objective, shared.processor, processed(train), processed(held_out), seed))
+        return self
+
+    def split(self, examples: Examples, rng: np.random.Generator) -> tuple[Examples, Examples]:
+        """One long recording is cut into enough pieces to hold some out."""
+        longest = np.clip(examples.size // (2 * LEAST_PIECES_TO_HOLD_OUT), _SHORTEST_PIECE, LONGEST_PIECE)
+        if self.schema.per_sequence:
+            longest = examples.size  # a piece need not show the label of the whole
+        return hold_out(examples, _CALIBRATION_STEPS, rng, _CALIBRATION_RUN, _HELD_OUT_SHARE, longest)
+
+    def fit(self, update: Update) -> Context:
+        old, inputs, mistaken = update.old, update.train.inputs, self._mistaken(update)
+        # Sequences that are known already join the regimes that there are, and bring none of their own.
+        processor = None if old is None else self._absorbing(old.processor, inputs.select(~mistaken))
+        if processor is None or inputs.lengths[mistaken].any():
+            processor = self.processor_of(inputs.select(mistaken), update.rng, processor)
+        context = Context(processor) if old is None else replace(old, processor=processor)
+        if isinstance(context.head, RidgeHead):
+            context.head = RidgeHead(context.head.moments.padded(size=len(update.labels) - len(context.labels)))
+        context.labels = update.labels
+        context.statistics, context.steps = self.statistics(old, inputs), context.steps + inputs.size
+        self._add_to_head(context, update.train)
+        return context
+
+    def absorb(self, context: Context, examples: Examples) -> None:
+        context.processor = self._absorbing(context.processor, examples.inputs)
+        context.statistics, context.steps = self.statistics(context, examples.inputs), context.steps + examples.size
+        self._add_to_head(context, examples)
+
+    def restore(self, labels: list[Label], tensors: dict[str, Tensor]) -> Context:
+        regimes, head = (
+            {key: own.to(self.shared.device) for key, own in group_of(tensors, name).items()}
+            for name in ("processor.moments", "head")
+        )
+        processor = VectorProcessor(self.schema, tensors["processor.scale"].numpy(), Moments(**regimes))
+        return Context(processor, RidgeHead(Moments(**head)) if head else None, labels)
+
+    def masked(self, sequences: Sequences, steps: np.ndarray) -> Sequences:
+        """The frame before or, at a start, the one after."""
+        values, around = sequences.values.copy(), sequences.windows((-1, 1), steps)
+        neighbours = np.where(around[:, 0] >= 0, around[:, 0], around[:, 1])
+        values[steps] = values[neighbours] * (neighbours >= 0)[:, None]
+        return sequences.holding(values)
+
+    def context_of(self, inputs: Sequences, rng: np.random.Generator) -> Context:
+        """A context that has learned the inputs, and no targets."""
+        return Context(self.processor_of(inputs, rng), statistics=self.statistics(None, inputs), steps=inputs.size)
+
+    def processor_of(
+        self,
+        inputs: Sequences,
+        rng: np.random.Generator,
+        old: VectorProcessor | None = None,
+        regimes: int | None = None,
+    ) -> VectorProcessor:
+        scale = standard_scale(inputs.values, np.array(self.schema.spread)) if old is None else old.scale
+        moments = grown(None if old is None else old.moments, self.windows(scale, inputs), rng, regimes)
+        return VectorProcessor(self.schema, scale, moments)
+
+    def windows(self, scale: np.ndarray, inputs: Sequences) -> Windows:
+        return Windows(standardised(inputs.values, scale, self.shared.device), inputs, self.schema.lags)
+
+    def _absorbing(self, old: VectorProcessor, inputs: Sequences) -> VectorProcessor:
+        if not inputs.size:
+            return old
+        return VectorProcessor(
+            self.schema, old.scale, absorbed(old.moments, self.windows(old.scale, inputs), old.moments)
+        )
+
+    @torch.no_grad()
+    def _add_to_head(self, context: Context, examples: Examples) -> None:
+        schema, moments = self.schema, context.head.moments if isinstance(context.head, RidgeHead) else None
+        if schema.task is None:
+            return
+        targets = examples.labels[examples.inputs.starts] if schema.per_sequence else examples.labels
+        columns, done = np.arange(len(schema.labels + context.labels)), 0
+        for part in features(self.shared, context, examples.inputs):
+            answers, done = targets[done : done + len(part), None], done + len(part)
+            answers = answers == columns if schema.task == "classes" else answers
+            added = Moments.of(torch.cat([part, part.new_tensor(answers)], 1))
+            moments = added if moments is None else moments + added
+        context.head = None if moments is None else RidgeHead(moments)
+
+
+def _projection(inputs: int, outputs: int) -> Windowed:
+    return Windowed((0,), nn.Linear(inputs, outputs), Ball())

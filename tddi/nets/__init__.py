@@ -1,1 +1,0 @@
-"""Processors, Center, ActionModel and heads: plain torch, with no I/O."""

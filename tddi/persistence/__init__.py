@@ -1,0 +1,1 @@
+"""The saved folder, and the formats of earlier releases."""

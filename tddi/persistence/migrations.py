@@ -1,0 +1,88 @@
+"""Bring what earlier releases saved to the current format.
+
+The numbers here are the weights that those releases routed with. They must never follow a change of the defaults.
+"""
+
+import re
+
+import torch
+
+from tddi.persistence.contents import Manifest, Tensors
+from tddi.statistics.counts import Counts
+
+_SHARED_NAMES = {
+    r"(processor|center|action_model)\.": r"\1.module.",
+    r"output\.": "action_model.output.",
+    r"memory\.": "center.memory.",
+}
+_CONTEXT_NAMES = {
+    r"(embedding|scale)$": r"processor.\1",
+    r"processor\.": "processor.network.module.",
+    r"(vocabulary|pairs)$": r"processor.counts.\1",
+    r"clues\.": "processor.unseen_words.",
+    r"windows\.": "processor.moments.",
+    r"lessons\.": "head.",
+    r"grams?[._]": "terms.bottom_up.",
+}
+
+
+def migrate(manifest: Manifest, groups: dict[str, Tensors]) -> tuple[Manifest, dict[str, Tensors]]:
+    if manifest["format"] < 4 and manifest["schema"] is not None:
+        return _from_format_3(manifest, groups)
+    return manifest, groups
+
+
+def _from_format_3(manifest: Manifest, groups: dict[str, Tensors]) -> tuple[Manifest, dict[str, Tensors]]:
+    """Formats 1 and 2 are format 3 with fewer fields."""
+    schema, shared = {"task": "classes"} | manifest["schema"], _renamed(groups["shared"], _SHARED_NAMES)
+    counts_ngrams, has_memory = schema.pop("grams", False), "center.memory.marginal.hashes" in shared
+    if schema["form"] == "vectors":
+        variant = "vectors"
+    else:
+        variant = "paper" if manifest["settings"]["preset"] == "paper" else "tokens" if counts_ngrams else "cloze"
+    if schema["task"] is None:
+        unused = ("action_model.", "processor.") if variant == "vectors" else ("action_model.",)
+        shared = {name: tensor for name, tensor in shared.items() if not name.startswith(unused)}
+    groups, contexts = groups | {"shared": shared}, []
+    for number, entry in enumerate(manifest["contexts"]):
+        tensors = groups[f"context{number}"]
+        steps = entry["steps_seen"] if variant == "vectors" else int(tensors["pairs"][:, 2].sum())
+        contexts.append(entry | {"steps": steps, "gradient_steps": entry.get("steps_trained", 0)})
+        groups[f"context{number}"] = _renamed(tensors, _CONTEXT_NAMES) | (
+            _unigrams(tensors) if variant == "cloze" else {}
+        )
+    terms = _terms(variant, schema.get("spelled", False), 0.5 if has_memory else 0.0)
+    return manifest | {"variant": variant, "schema": schema, "terms": terms, "contexts": contexts}, groups
+
+
+def _terms(variant: str, spelled: bool, memory: float) -> Manifest:
+    if variant == "vectors":
+        return {
+            "top_down": {"type": "FrameTopDown", "weight": 1.0, "novelty_weight": 0.0, "center": 0.5},
+            "bottom_up": {"type": "FrameBottomUp", "weight": 2.0, "novelty_weight": 0.0},
+            "innovation_size": {"type": "InnovationSize", "weight": 0.0, "novelty_weight": 1.0},
+        }
+    weight = 1.0 if variant != "tokens" else 0.25 if spelled else 0.5
+    top_down = {"type": "TopDown", "weight": weight, "novelty_weight": weight, "memory": memory}
+    terms: Manifest = {"top_down": top_down | {"judges_unseen": variant == "paper"}}
+    if variant == "cloze":
+        terms["bottom_up"] = {"type": "Unigram", "weight": 1.0, "novelty_weight": 0.5}
+    if variant == "tokens":
+        views = {"words": 0.5, "shapes": 0.5, "letters": 0.5} if spelled else {"ids": 1.0}
+        terms["bottom_up"] = {"type": "NGrams", "weight": 1.0, "novelty_weight": 0.5, "views": views}
+    return terms
+
+
+def _unigrams(tensors: Tensors) -> Tensors:
+    token, label, count = tensors["pairs"].numpy().T
+    counts = Counts.tally(tensors["vocabulary"].numpy()[token], 0 * label, count)
+    return {f"terms.bottom_up.{name}": torch.from_numpy(array) for name, array in counts.arrays().items()}
+
+
+def _renamed(tensors: Tensors, names: dict[str, str]) -> Tensors:
+    """Each name is changed by the first pattern that matches its start."""
+
+    def new(name: str) -> str:
+        return next((re.sub(old, now, name, count=1) for old, now in names.items() if re.match(old, name)), name)
+
+    return {new(name): tensor for name, tensor in tensors.items()}

@@ -1,0 +1,90 @@
+"""Train a model, its controls and its rivals on natural domains, and measure them."""
+
+from dataclasses import asdict, replace
+from functools import partial
+from typing import Any
+
+from sklearn.metrics import confusion_matrix
+
+from tddi.studies.curriculum import Model
+from tddi.studies.natural.evaluation import Trial
+from tddi.studies.natural.parts import EncodedOnce
+from tddi.studies.natural.study import Study
+from tddi.studies.recipe_study import Clock, Results, circumstances, flat_errors
+from tddi.studies.settings import ExperimentSettings
+from tddi.studies.split import Split, read_split, sequence_labels
+
+
+def read_natural(settings: ExperimentSettings) -> Split:
+    """The data, once it is known to suit the settings."""
+    split = read_split(str(settings.data), settings.columns, settings.test, settings.test_share, settings.task)
+    split = replace(split, test=split.sample(settings.test_sentences, settings.seed))
+    labels = set(map(str, sequence_labels(split.test) or ()))
+    if absent := [label for label in settings.subset_labels if label not in labels]:
+        raise ValueError(f"--subset: no test sequence of {split.name} has the label {absent[0]!r}")
+    if split.kind != "text" and (settings.encoder or settings.rival_encoder):
+        raise ValueError(f"an encoder reads text, but {split.name} holds {split.kind}")
+    return split
+
+
+def run_natural(
+    split: Split, settings: ExperimentSettings, clock: Clock, runtime: dict[str, Any]
+) -> tuple[Model, Results]:
+    """The model that learned the domains in the data's order, and all results."""
+    with clock("encode"):
+        encoder, embedder = _encoders(split, settings, runtime["device"])
+    reading = {} if encoder is None else {"encoder": encoder}
+    study = Study(split, settings, runtime | reading | {"log_dir": None})
+    model, curriculum = study.new(log_dir=runtime["log_dir"]), study.curriculum()
+    stages, retention = study.teach(model, curriculum, clock)
+    with clock("evaluate"):
+        trial = Trial(model, curriculum.membership(), split, split.test)
+        early = trial.choices_by_steps_seen()
+        routers = {name: study.errors(trial.choices if name == "tddi" else c[-1], c) for name, c in early.items()}
+        figures = trial.task() | trial.trust() | retention | curriculum.purity()
+    with clock("orders"):
+        orders = study.orders(trial)
+    with clock("controls"):
+        routers |= study.controls() if settings.controls else {}
+    with clock("rivals"):
+        rivals, tunings = study.rivals(embedder) if settings.rivals else ({}, {})
+    return model, {
+        "settings": asdict(settings),
+        "data": {
+            "name": split.name,
+            "synthetic": False,
+            "kind": split.kind,
+            "train_sequences": [len(rows) for rows in split.by_domain(split.train)],
+            "test_sequences": [len(rows) for rows in split.by_domain(split.test)],
+        },
+        "model": type(model).__name__,
+        "metrics": flat_errors(routers | rivals) | figures | _extremes(orders, list(rivals.values())),
+        "domains": split.names,
+        "contexts": dict(zip(model.contexts, trial.membership.tolist(), strict=True)),
+        "routers": routers | rivals,
+        "rivals": tunings,
+        "orders": orders,
+        "confusion": confusion_matrix(trial.truth, trial.choices).tolist(),
+        "mae_by_stage" if split.is_regression else "accuracy_by_stage": stages,
+        "timeline": curriculum.timeline(),
+        **circumstances(model, clock),
+    }
+
+
+def _encoders(split: Split, settings: ExperimentSettings, device: str) -> tuple[Any, Any]:
+    """The model's encoder and the embedding rival's; either can be None."""
+    encoded = partial(EncodedOnce, texts=split.train.inputs + split.test.inputs, device=device)
+    encoder = encoded(settings.encoder, pooled=False) if settings.encoder else None
+    if not settings.rivals or not settings.rival_encoder:
+        return encoder, None
+    return encoder, encoder if settings.rival_encoder == settings.encoder else encoded(
+        settings.rival_encoder, pooled=True
+    )
+
+
+def _extremes(orders: list[Results], rivals: list[Results]) -> dict[str, float]:
+    """The model's worst figures over the orders, and the best of any rival."""
+    worst = {key for key in ("error_sequence", "accuracy_gap", "mae_gap") if key in orders[0]}
+    best = {key for rival in rivals for key in ("error_sequence", "error_subset") if key in rival}
+    figures = {f"{key}_worst": max(order[key] for order in orders) for key in sorted(worst)}
+    return figures | {f"{key}_best_rival": min(rival[key] for rival in rivals) for key in sorted(best)}
