@@ -38,7 +38,7 @@ class TDDI(Core):
         mask_current: Predict each label without seeing its own token (cloze). On by default for `paper`.
         training: Network sizes and training lengths.
         merge: Let a window that an old context explains strengthen it. On by default, except for `paper`.
-        skip_known: Take no gradient steps on sequences that a context already gets right. They still count.
+        skip_known: Only count the sequences that a context already gets right, and fit nothing to them.
         false_alarm_rate: The share of a known domain's sequences that may be called unknown.
         tokenizer: How strings are split and hashed.
         processor, center, action_model: Factories of networks that replace the preset's.
