@@ -116,7 +116,7 @@ def test_a_damaged_model_is_refused_with_the_cause(model, tmp_path, damage, mess
 
 
 @pytest.mark.parametrize(
-    "name", ["format_1", "format_1/tagger", "format_2/text", "format_2/vectors", "format_3/vectors"]
+    "name", ["format_1", "format_1/tagger", "format_2/text", "format_2/vectors", "format_3/vectors", "format_3/cloze"]
 )
 def test_a_model_saved_in_a_released_format_still_gives_its_answers_and_learns_on(name):
     folder = Path(__file__).parent / name

@@ -46,6 +46,8 @@ def _from_format_3(manifest: Manifest, groups: dict[str, Tensors]) -> tuple[Mani
     groups, contexts = groups | {"shared": shared}, []
     for number, entry in enumerate(manifest["contexts"]):
         tensors = groups[f"context{number}"]
+        if not counts_ngrams:  # they were saved empty
+            tensors = {name: tensor for name, tensor in tensors.items() if not name.startswith("gram_")}
         steps = entry["steps_seen"] if variant == "vectors" else int(tensors["pairs"][:, 2].sum())
         contexts.append(entry | {"steps": steps, "gradient_steps": entry.get("steps_trained", 0)})
         groups[f"context{number}"] = _renamed(tensors, _CONTEXT_NAMES) | (
