@@ -73,7 +73,7 @@ def arithmetic_rate(model: TDDI, sequences: Sequences) -> None:
     center, computed = model._snapshot.shared.center, []
     with center.register_forward_hook(lambda _, __, output: computed.append(len(output))):
         model.route(sequences, exact=True)
-    seen = model._snapshot.discrepancy.of_steps["top_down"].processors.seen(sequences.values).sum()
+    seen = model._snapshot.discrepancy.step_scorers["top_down"].processors.seen(sequences.values).sum()
     weights = sum(part.numel() for part in center.parameters() if part.ndim == 2)
     seconds = min(timed(lambda: model.route(sequences, exact=True))[0] for _ in range(3))
     square = torch.randn(2048, 2048)

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from tddi.commands.monitor import monitor
     from tddi.data.readers import read
     from tddi.data.tokenizer import Tokenizer
-    from tddi.encoders import HuggingFaceEncoder
+    from tddi.encoders import HuggingFaceEncoder, SentenceEncoder
     from tddi.experts.adapters import RoutedAdapters
     from tddi.experts.model import RoutedModel
     from tddi.method.objective import Outputs
@@ -33,6 +33,7 @@ __all__ = [
     "RoutedAdapters",
     "RoutedModel",
     "Routing",
+    "SentenceEncoder",
     "Term",
     "Tokenizer",
     "Training",
@@ -50,6 +51,7 @@ _HOMES = {
     "TDDI": "model",
     "DomainRouter": "router",
     "HuggingFaceEncoder": "encoders",
+    "SentenceEncoder": "encoders",
     "load": "router",
     "monitor": "commands.monitor",
     "DomainClassifier": "sklearn",

@@ -19,7 +19,7 @@ from tddi.devices import choose_device
 from tddi.discovery.observations import Observations
 from tddi.discovery.placing import Placement, Placer
 from tddi.discovery.windows import Inbox, window_ends
-from tddi.encoders import as_encoder, encode
+from tddi.encoders import SentenceEncoder, as_encoder, encode
 from tddi.method import prediction
 from tddi.method.objective import Loss
 from tddi.method.variant import OwnParts
@@ -51,7 +51,11 @@ class Core:
         trainer: Mapping[str, Any] | None,
         loss: Loss | None,
     ) -> None:
-        self.settings, self.tokenizer, self._own_parts = settings, tokenizer, _own_parts(**own_parts)
+        self.settings, self.tokenizer, self._own_parts = (
+            settings,
+            tokenizer,
+            _own_parts(_reads_vectors(settings), **own_parts),
+        )
         check_count("devices", devices)
         curves = None if log_dir is None else Path(log_dir)
         self._runtime = Runtime(choose_device(device), curves, verbose, devices, trainer or {}, loss)
@@ -107,8 +111,10 @@ class Core:
         return Stream(list(snapshot.contexts), snapshot.discrepancy, snapshot.calibration, pack, switch_probability)
 
     def macro_states(self, inputs: Inputs, *, domain: str) -> list[np.ndarray]:
-        """Each sequence's states under one context, `[steps, width]`; in a router of vectors, `[steps, features]`."""
+        """Each sequence's states in a context: `[steps, width]`, or `[steps, features]` of vectors' innovations."""
         snapshot = self._trained()
+        if not snapshot.variant.has_macro_states:
+            raise ValueError('a router of text trains no processor unless it is made with weights={"top_down": 0.25}')
         return prediction.macro_states(snapshot.shared, snapshot.context(domain), self._pack(inputs, snapshot)[0])
 
     def terms(
@@ -124,8 +130,8 @@ class Core:
         if unknown := set(names) - {*discrepancy.terms, "top_down", "bottom_up"}:
             raise ValueError(f"no term is named {min(unknown)!r}; the model has {list(discrepancy.terms)}")
         column = None if oracle is None else snapshot.column(oracle)
-        scores = discrepancy.per_step(sequences, discrepancy.of_steps.keys() & names, oracle=column)
-        if whole := discrepancy.of_sequences.keys() & names:
+        scores = discrepancy.per_step(sequences, discrepancy.step_scorers.keys() & names, oracle=column)
+        if whole := (discrepancy.terms.keys() & names) - scores.keys():
             scores |= discrepancy.sums(sequences, whole)
         absent = np.zeros((sequences.size, discrepancy.count), np.float32)
         return tuple(discrepancy.total({name: scores[name]}) if name in scores else absent for name in names)
@@ -133,7 +139,9 @@ class Core:
     def describe(self) -> dict[str, Any]:
         """What the model takes, its settings, its terms with their weights, and the size of each context."""
         snapshot = self._snapshot
-        schema = snapshot and snapshot.shared.schema
+        schema, terms = snapshot and snapshot.shared.schema, term_entries(snapshot) if snapshot else {}
+        weights = snapshot.calibration.weights if snapshot and snapshot.contexts else {}
+        fitted = {name: {"weight": weight} for name, weight in weights.items()}
         return {
             "class": type(self).__name__,
             "inputs": schema and (f"vectors of {schema.features}" if schema.features else schema.form),
@@ -141,7 +149,8 @@ class Core:
             "settings": asdict(self.settings),
             "variant": snapshot and snapshot.variant.name,
             "labels_fix_states": schema and schema.labels_fix_states,
-            "terms": term_entries(snapshot) if snapshot else {},
+            "terms": {name: entry | fitted.get(name, {}) for name, entry in terms.items()},
+            "encoder": getattr(self._own_parts.encoder, "name", None),
             "parts": self._own_parts.names,
             "pending": self.pending,
             "contexts": [
@@ -181,7 +190,8 @@ class Core:
     ) -> Self:
         """Open a saved model; no stored code runs. Pass again any parts that it was built with."""
         model = cls(device=device, log_dir=log_dir, verbose=verbose, trainer=trainer, loss=loss)  # type: ignore[call-arg]
-        model._own_parts = _own_parts(**own_parts)
+        settings, form = saved_folder.read_summary(Path(folder))
+        model._own_parts = _own_parts(_reads_vectors(settings) or form == "vectors", **own_parts)
         contents, revision = saved_folder.load(Path(folder), model._own_parts, model._runtime.device)
         model._revisions = {Path(folder).resolve(): revision}
         if contents.settings.has_targets != model.settings.has_targets:
@@ -241,8 +251,16 @@ class Core:
         return self
 
     def _pack(self, inputs: Inputs, snapshot: Snapshot | None) -> tuple[Sequences, Form | None]:
-        if self._own_parts.encoder is not None and not isinstance(inputs, Sequences):
-            inputs = encode(self._own_parts.encoder, rows_of("inputs", inputs))
+        encoder = self._own_parts.encoder
+        if encoder is None or isinstance(inputs, Sequences):
+            return self._packed(inputs, snapshot)
+        rows = rows_of("inputs", inputs)
+        if not isinstance(encoder, SentenceEncoder) or _reads_vectors(self.settings):
+            return self._packed(encode(encoder, rows), snapshot)
+        sequences, form = self._packed(rows, snapshot)
+        return replace(sequences, embeddings=encoder.embed(rows)), form
+
+    def _packed(self, inputs: Inputs, snapshot: Snapshot | None) -> tuple[Sequences, Form | None]:
         if snapshot is not None:
             form, features = snapshot.shared.schema.form, snapshot.shared.schema.features
             return pack_inputs(inputs, self.tokenizer, Expected(self.settings.kind, form, features))
@@ -277,5 +295,10 @@ class Core:
         return sequences, form, labels
 
 
-def _own_parts(encoder: Any = None, **parts: Any) -> OwnParts:
-    return OwnParts(encoder=None if encoder is None else as_encoder(encoder), **parts)
+def _own_parts(words: bool, encoder: Any = None, **parts: Any) -> OwnParts:
+    return OwnParts(encoder=None if encoder is None else as_encoder(encoder, words), **parts)
+
+
+def _reads_vectors(settings: Settings) -> bool:
+    """Whether an encoder's vectors must take the place of the text. A sentence's would show a masked word."""
+    return settings.kind == "vectors" or settings.mask_current

@@ -15,7 +15,7 @@ from tddi.method.objective import Loss
 from tddi.method.part import Factory
 from tddi.method.terms.term import Term
 from tddi.model import TDDI
-from tddi.persistence.folder import read_settings
+from tddi.persistence.folder import read_summary
 from tddi.settings import Kind, Settings, Training
 
 
@@ -98,4 +98,4 @@ class DomainRouter(Core):
 
 def load(folder: str | Path, **options: Any) -> TDDI | DomainRouter:
     """Open a saved model as the class that saved it. The options are those of `TDDI.load`."""
-    return (TDDI if read_settings(Path(folder)).has_targets else DomainRouter).load(folder, **options)
+    return (TDDI if read_summary(Path(folder))[0].has_targets else DomainRouter).load(folder, **options)

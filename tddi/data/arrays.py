@@ -59,6 +59,11 @@ def one_of_each(rows: np.ndarray, kinds: np.ndarray) -> np.ndarray:
     return rows[examples]
 
 
+def commonest(counts: np.ndarray, limit: int) -> np.ndarray | slice:
+    """The places to keep, in order. Past the limit a quarter is freed, so that new entries can gather counts."""
+    return slice(None) if len(counts) <= limit else np.sort(np.argsort(-counts, kind="stable")[: limit * 3 // 4])
+
+
 def distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The rows of integers that differ in a 64-bit hash, in any order; and the index of each row among them."""
     hashes = rows[:, 0] * MIXER

@@ -1,7 +1,7 @@
 """Check and pack the inputs that users pass."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, Literal
 
@@ -41,7 +41,8 @@ def pack_inputs(
             "inputs is a 2-D float array, which is ambiguous: pass [x] for one sequence, x[:, None] for a sequence "
             "of one step a row, or x[..., None] for one channel; token ids must be integers"
         )
-    rows = [tokenizer.split(row) if isinstance(row, str) else row for row in rows_of("inputs", inputs)]
+    texts = rows_of("inputs", inputs)
+    rows = [tokenizer.split(row) if isinstance(row, str) else row for row in texts]
     for number, row in enumerate(rows):
         _check_sequence(number, row)
     first = next((number for number, row in enumerate(rows) if len(row)), None)
@@ -52,7 +53,18 @@ def pack_inputs(
     _check_form(first, form, expected, tokenizer)
     if form == "vectors":
         return _pack_vectors(rows, expected), form
-    return _pack_tokens([plain(row) for row in rows], form, tokenizer), form
+    sequences = _pack_tokens([plain(row) for row in rows], form, tokenizer)
+    return replace(sequences, shares=_shares(texts, sequences, tokenizer)), form
+
+
+def _shares(texts: list[Any], sequences: Sequences, tokenizer: Tokenizer) -> np.ndarray | None:
+    found = {row: own for row, text in enumerate(texts) if isinstance(text, str) and (own := tokenizer.shares(text))}
+    if not found:
+        return None
+    shares = np.ones(sequences.size, np.float32)
+    for row, own in found.items():
+        shares[sequences.starts[row] : sequences.ends[row]] = own
+    return shares
 
 
 def _check_sequence(number: int, row: Any) -> None:

@@ -15,7 +15,9 @@ OUTSIDE = -1
 class Sequences:
     """Packed sequences. A *step* is an index into `values`; a *row* is the index of a sequence.
 
-    `values` holds a token's key or a vector for each step. For text, `words` gives the word of each key.
+    `values` holds a token's key or a vector for each step. For text, `words` gives the word of each key, and
+    `embeddings` holds a sentence encoder's vector for each row. A piece of a sequence keeps the whole one's.
+    `shares` is less than 1 at the tokens of a long unbroken string, such as a link, and None if there are no such.
 
     >>> packed = Sequences(np.array([7, 8, 9]), lengths=np.array([2, 1]))
     >>> packed.windows((-1, 0)).tolist()
@@ -25,6 +27,8 @@ class Sequences:
     values: np.ndarray
     lengths: np.ndarray
     words: Mapping[int, str] | None = None
+    embeddings: np.ndarray | None = None
+    shares: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -61,7 +65,14 @@ class Sequences:
         words = None
         if all(part.words is not None for part in parts):
             words = {key: part.words[key] for part in parts if part.words for key in set(part.values.tolist())}
-        return Sequences(np.concatenate(values), np.concatenate(lengths), words)
+        embedded = [part.embeddings for part in parts if part.embeddings is not None]
+        embeddings = np.concatenate(embedded) if len(embedded) == len(parts) else None
+        shares = None
+        if any(part.shares is not None for part in parts):
+            shares = np.concatenate(
+                [np.ones(part.size, np.float32) if part.shares is None else part.shares for part in parts]
+            )
+        return Sequences(np.concatenate(values), np.concatenate(lengths), words, embeddings, shares)
 
     def holding(self, values: np.ndarray) -> Sequences:
         """Sequences of the same lengths with other values."""
@@ -80,11 +91,20 @@ class Sequences:
         lengths = self.lengths[rows]
         return np.arange(lengths.sum()) + (self.ends[rows] - lengths.cumsum()).repeat(lengths)
 
+    def rearranged(
+        self, steps: np.ndarray | slice, lengths: np.ndarray, rows: np.ndarray | slice | None = None
+    ) -> Sequences:
+        """Some steps, as sequences of these lengths. With `rows`, each keeps the embedding of that row."""
+        embeddings = None if self.embeddings is None or rows is None else self.embeddings[rows]
+        return Sequences(
+            self.values[steps], lengths, self.words, embeddings, None if self.shares is None else self.shares[steps]
+        )
+
     def select(self, rows: np.ndarray | slice) -> Sequences:
-        return Sequences(self.values[self.steps_of(rows)], self.lengths[rows], self.words)
+        return self.rearranged(self.steps_of(rows), self.lengths[rows], rows)
 
     def without_empty(self) -> Sequences:
-        return Sequences(self.values, self.lengths[self.lengths > 0], self.words)
+        return self.rearranged(slice(None), self.lengths[self.lengths > 0], self.lengths > 0)
 
     def groups(self, steps: int) -> Iterator[Sequences]:
         """Runs of whole sequences, of about so many steps each."""
@@ -93,17 +113,30 @@ class Sequences:
 
     def first(self, count: int) -> Sequences:
         """The first `count` steps of each sequence."""
-        return Sequences(self.values[self.positions < count], np.minimum(self.lengths, count), self.words)
+        return self.rearranged(self.positions < count, np.minimum(self.lengths, count))
 
     def cut(self, longest: int) -> Sequences:
         """The same steps in pieces of 1 to `longest`."""
         starts = np.flatnonzero(self.positions % longest == 0)
-        return Sequences(self.values, np.diff(starts, append=self.size), self.words)
+        return self.rearranged(slice(None), np.diff(starts, append=self.size), self.rows[starts])
 
     def span(self, start: int, end: int) -> Sequences:
         """The steps from `start` to `end`; sequences that cross either are cut there."""
         inner = self.ends[np.searchsorted(self.ends, start, "right") : np.searchsorted(self.ends, end)]
-        return Sequences(self.values[start:end], np.diff(inner, prepend=start, append=end), self.words)
+        return self.rearranged(slice(start, end), np.diff(inner, prepend=start, append=end))
+
+    def evidence(self, reach: int, steps: np.ndarray) -> np.ndarray:
+        """How much each step counts: its share, and nothing if it repeats one of the `reach` tokens before it.
+
+        Ids may come from a small alphabet, where single ones recur by nature, so a whole pair of them must repeat.
+        """
+        span, positions = 2 if self.words is None else 1, self.positions[steps]
+        last = [self.values.take(steps - age, mode="clip") for age in range(reach + span)]
+        fresh = np.ones(len(steps), np.float32) if self.shares is None else self.shares[steps]
+        for age in range(1, reach + 1):
+            same = np.logical_and.reduce([last[back] == last[age + back] for back in range(span)])
+            fresh[same & (positions >= age + span - 1)] = 0
+        return fresh
 
     def windows(self, reach: Sequence[int], steps: np.ndarray | None = None) -> np.ndarray:
         """The step at each offset from each step, `[steps, offsets]`; `OUTSIDE` past its sequence's ends."""
@@ -142,8 +175,9 @@ class Examples:
         return self.inputs.holding(self.labels)
 
     def at(self, steps: Sequences) -> Examples:
-        inputs = Sequences(self.inputs.values[steps.values], steps.lengths, self.inputs.words)
-        return Examples(inputs, self.labels[steps.values])
+        """`steps` has no empty sequence."""
+        rows = None if self.inputs.embeddings is None else self.inputs.rows[steps.values[steps.starts]]
+        return Examples(self.inputs.rearranged(steps.values, steps.lengths, rows), self.labels[steps.values])
 
     def select(self, rows: np.ndarray | slice) -> Examples:
-        return self.at(Sequences(self.inputs.steps_of(rows), self.inputs.lengths[rows]))
+        return Examples(self.inputs.select(rows), self.labels[self.inputs.steps_of(rows)])

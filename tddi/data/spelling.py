@@ -9,13 +9,13 @@ from tddi.data.sequences import Sequences
 from tddi.data.tokenizer import stable_hash
 
 # Or one long address or code would outweigh its sentence.
-_MOST_LETTERS = 24
+MOST_LETTERS = 24
 _LONGEST_ENDING = 4
 
 
 def letters(words: Sequence[str]) -> Sequences:
     """Each word's code points in lower case, and a space."""
-    spelled = [word[-_MOST_LETTERS:].lower() + " " for word in words]
+    spelled = [word[-MOST_LETTERS:].lower() + " " for word in words]
     points = np.frombuffer("".join(spelled).encode("utf-32-le", "surrogatepass"), np.uint32)
     return Sequences(points.astype(np.int64), np.fromiter(map(len, spelled), np.int64, len(spelled)))
 

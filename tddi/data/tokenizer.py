@@ -18,6 +18,8 @@ Style = Literal["words", "recipes"]
 _PUNCTUATION = r"!-/:-@\[-`{-~\xa1\xab\xbb\xbf\u060c\u061f\u0964\u2010-\u205e\u3001-\u303f"
 _UNSPACED_SCRIPTS = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[^\s{_PUNCTUATION}{_UNSPACED_SCRIPTS}]+|\S")
+_UNBROKEN = re.compile(r"(?<!\S)([!-~]{25,})(?!\S)")
+_TOKENS_AN_UNBROKEN_STRING = 2
 _DIGITS = re.compile(r"[0-9]+")
 _DROPPED = re.compile(r"[,;&()]")
 
@@ -51,6 +53,20 @@ class Tokenizer:
         if self.style == "recipes":
             return [token for sentence in self.sentences(text) for token in sentence]
         return _WORD.findall(self._normalise(text))
+
+    def shares(self, text: str) -> list[float]:
+        """How much each token of `split` counts, or nothing if all count in full.
+
+        A link or an encoded blob falls into many tokens, which together count as two.
+        """
+        if self.style != "words" or not _UNBROKEN.search(text):
+            return []
+        counts = (len(self.split(part)) for part in _UNBROKEN.split(text))
+        return [
+            min(1, _TOKENS_AN_UNBROKEN_STRING / size) if part % 2 else 1
+            for part, size in enumerate(counts)
+            for _ in range(size)
+        ]
 
     def sentences(self, text: str) -> list[list[str]]:
         """The tokens between full stops, in the `recipes` style."""

@@ -35,7 +35,7 @@ def explanation(
     if len(candidates) > 1 and len(views) > 1:
         # A close language can pass every test that a new topic of the right one fails.
         contest = Discrepancy(snapshot.shared, [contexts[name] for name in candidates])
-        costs = contest.total(contest.sums(sample)).sum(0)
+        costs = contest.of_sequences(contest.sums(sample), sample.lengths).sum(0)
         candidates = list(compress(candidates, costs <= costs.min() + MOST_EXCESS * sample.size))
     for name in candidates:
         hits, expected = (

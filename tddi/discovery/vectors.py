@@ -5,7 +5,7 @@ from typing import cast
 import numpy as np
 import torch
 
-from tddi.data.sequences import Sequences
+from tddi.data.sequences import Examples, Sequences
 from tddi.discovery.evidence import MOST_EXCESS, Events, in_long_runs, low_estimate
 from tddi.discovery.merging import MOST_UNKNOWN
 from tddi.discovery.observations import Observations
@@ -29,10 +29,11 @@ class RegimeEvents(Events):
     def __init__(self, window: Observations, variant: Vectors) -> None:
         inputs = window.inputs
         processor = variant.processor_of(inputs, np.random.default_rng(0), regimes=min(_REGIMES, 1 + inputs.size // 50))
-        windows = variant.windows(processor.scale, inputs)
+        windows = variant.windows(processor.scale, inputs, processor.lags)
         # A sequence's first steps count as its first whole window.
         whole = windows.steps[np.searchsorted(windows.steps, np.arange(inputs.size))]
         parts = (frames_of(inputs, windows.lags, steps)[0] for steps in np.array_split(whole, 1 + len(whole) // _BATCH))
+        assert processor.moments is not None
         regimes = [shares(processor.moments, windows.frames[part].flatten(1), windows.features) for part in parts]
         super().__init__(
             inputs.holding(torch.cat(regimes, 1).argmax(0).cpu().numpy()), np.arange(len(processor.moments))
@@ -75,8 +76,7 @@ def _excess(old: Snapshot, piece: Sequences) -> float:
     variant = cast(Vectors, old.variant)
     halves, differences = (piece.span(0, piece.size // 2), piece.span(piece.size // 2, piece.size)), []
     for scored, fitted in (halves, halves[::-1]):
-        contest = Discrepancy(
-            old.shared, [*old.contexts.values(), variant.context_of(fitted, np.random.default_rng(0))]
-        )
+        own = variant.counted_context(Examples(fitted, np.zeros(fitted.size)), [], np.random.default_rng(0))
+        contest = Discrepancy(old.shared, [*old.contexts.values(), own])
         differences.append(contest.total(contest.per_step(scored)) @ [1, -1])
     return low_estimate(np.concatenate(differences))

@@ -10,10 +10,10 @@ from tddi.encoders.words import HuggingFaceEncoder
 __all__ = ["Encoder", "HuggingFaceEncoder", "SentenceEncoder", "as_encoder", "check_identity", "encode", "identity"]
 
 
-def as_encoder(value: Encoder | str | Path) -> Encoder:
-    """The encoder itself, or the Hugging Face model of that name."""
+def as_encoder(value: Encoder | str | Path, words: bool = False) -> Encoder:
+    """The encoder itself, or the Hugging Face model of that name: for sentences or, with `words`, for each word."""
     if isinstance(value, str | Path):
-        return HuggingFaceEncoder(value)
+        return HuggingFaceEncoder(value) if words else SentenceEncoder(value)
     if isinstance(value, type) or not callable(value):
         raise TypeError(f"encoder must be a module, a function or a Hugging Face name, but got {value!r}")
     return value

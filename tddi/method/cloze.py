@@ -13,20 +13,21 @@ from tddi.method.terms.term import Term
 from tddi.method.token_processor import TokenProcessor
 from tddi.method.tokens import Tokens
 from tddi.statistics.counts import Counts
+from tddi.training.job import Runtime
 
 
 class Cloze(Tokens):
     name = "cloze"
 
-    def _default_terms(self) -> list[Term]:
+    def _default_terms(self, center_asked: bool) -> list[Term]:
         return [self._top_down(1.0), Unigram()]
 
     @staticmethod
     def _spells(inputs: Sequences) -> bool:
         return False
 
-    def _prepare(self, train: Examples) -> None:
-        super()._prepare(train)
+    def _prepare(self, train: Examples, runtime: Runtime) -> None:
+        self._isolate_tokens()
         counts = Counts.of(train)
         shares = counts.probabilities(self.schema.possible_tokens)
         self._fix(unseen_share=float(shares[-1]))

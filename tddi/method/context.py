@@ -1,7 +1,7 @@
 """A context: all that a model knows of one domain."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -11,7 +11,9 @@ from tddi.data.targets import Label
 from tddi.method.head import Head
 
 Statistics = dict[str, np.ndarray]
-ARRAYS = frozenset({"target_scale", "held_out_scores", "temperature_losses"})
+ARRAYS = frozenset({"target_scale", "held_out_scores", "temperature_losses", "head_errors"})
+COUNTERS = ("steps", "sequences", "gradient_steps")
+Array = TypeVar("Array", Tensor, np.ndarray)
 
 
 @dataclass(eq=False)
@@ -23,21 +25,33 @@ class Context:
         head: None where the shared output layer serves as it is, and in a router.
         labels: The labels that it knows and pretraining did not.
         statistics: Those of each term of the discrepancy, by the term's name.
-        steps: How many steps it has learned from.
+        direct_statistics: Those of its direct head.
+        head_errors: The recent errors of the head on the ActionModel and of the direct head, on rows not yet learned.
+        steps, sequences: How much it has learned from.
         gradient_steps: How many updates its weights have had, which is where its next curves start.
         target_scale: The mean and spread of real targets, which its outputs are relative to.
         held_out_scores, temperature_losses: Kept for `routing.calibration`.
+        trials: Kept for `routing.weighting`.
+        direct_predictor: Made from `direct_statistics` when it is first needed.
     """
 
     processor: Any
     head: Head | None = None
     labels: list[Label] = field(default_factory=list)
     statistics: dict[str, Statistics] = field(default_factory=dict)
+    direct_statistics: Statistics = field(default_factory=dict)
+    head_errors: np.ndarray = field(default_factory=lambda: np.zeros(2))
     steps: int = 0
+    sequences: int = 0
     gradient_steps: int = 0
     target_scale: np.ndarray = field(default_factory=lambda: np.array([0.0, 1.0]))
     held_out_scores: np.ndarray = field(default_factory=lambda: np.zeros((0, 5)))
     temperature_losses: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    trials: Statistics = field(default_factory=dict)
+    direct_predictor: Any = field(default=None, init=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"direct_predictor": None}
 
     def freeze(self, device: torch.device) -> None:
         for module in filter(None, (self.processor, self.head)):
@@ -49,12 +63,13 @@ class Context:
             "processor": self.processor.tensors(),
             "head": self.head.tensors() if self.head else {},
         }
+        groups |= {"direct_head": self.direct_statistics, "trials": self.trials}
         groups |= {f"terms.{name}": arrays for name, arrays in self.statistics.items()}
         named = {f"{group}.{name}": array for group, arrays in groups.items() for name, array in arrays.items()}
         named |= {name: getattr(self, name) for name in ARRAYS}
         return {name: torch.as_tensor(array) for name, array in named.items()}
 
 
-def group_of(tensors: dict[str, Tensor], group: str) -> dict[str, Tensor]:
+def group_of(tensors: dict[str, Array], group: str) -> dict[str, Array]:
     """The tensors whose names start with `group` and a dot, without that."""
     return {name.removeprefix(f"{group}."): part for name, part in tensors.items() if name.startswith(f"{group}.")}

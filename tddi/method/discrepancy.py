@@ -1,6 +1,7 @@
 """The discrepancy: how much a sequence contradicts each context."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from tddi.data.sequences import Sequences
 from tddi.devices import inference
 from tddi.method.context import Context
 from tddi.method.shared import Shared
+from tddi.method.terms.profile import Profile
 from tddi.method.terms.term import Chunk, Hypotheses, StepScorer
 
 Scores = dict[str, np.ndarray]
@@ -24,25 +26,51 @@ class Discrepancy:
         reach: The offsets of the steps that a step's scores depend on.
     """
 
-    def __init__(self, shared: Shared, contexts: Sequence[Context]) -> None:
+    def __init__(self, shared: Shared, contexts: Sequence[Context], weights: Mapping[str, float] | None = None) -> None:
+        """`weights` are those that were fitted, in place of the terms' own."""
         self.shared, self.count, self.terms = shared, len(contexts), {term.name: term for term in shared.terms}
-        with inference(shared.device):
-            hypotheses = Hypotheses(shared, contexts)
-            scorers: dict[str, Any] = {name: term.scorer(hypotheses) for name, term in self.terms.items()}
-        self.of_steps: dict[str, StepScorer] = {name: scorers[name] for name in scorers if self.terms[name].per_step}
-        self.of_sequences = {name: scorers[name] for name in scorers if name not in self.of_steps}
-        sizes = [min(own.most_steps, own.most_cells // self.count) for own in self.of_steps.values()]
+        self.weights = {name: term.weight for name, term in self.terms.items()} | dict(weights or {})
+        self._hypotheses = Hypotheses(shared, contexts)
+        self.step_scorers: dict[str, StepScorer] = self._scorers(per_step=True)
+        sizes = [min(own.most_steps, own.most_cells // self.count) for own in self.step_scorers.values()]
         self.chunk_size = max(1, min(sizes, default=StepScorer.most_steps))
-        offsets = [0, *(offset for own in self.of_steps.values() for offset in own.reach)]
+        offsets = [0, *(offset for own in self.step_scorers.values() for offset in own.reach)]
+        offsets += [-shared.schema.repeat_reach - 1] * bool(shared.schema.repeat_reach)
         self.reach = range(min(offsets), max(offsets) + 1)
 
+    @cached_property
+    def sequence_scorers(self) -> dict[str, Any]:
+        """Solving a read-out takes time, and a stream needs none."""
+        return self._scorers(per_step=False)
+
+    @property
+    def profile(self) -> Profile | None:
+        return next((term for term in self.terms.values() if isinstance(term, Profile)), None)
+
+    def temperatures(self, lengths: np.ndarray) -> np.ndarray:
+        """The profile's, for a model that has one."""
+        assert self.profile is not None
+        return self.sequence_scorers[self.profile.name].temperatures(lengths)
+
+    def most_lag(self, lengths: np.ndarray) -> np.ndarray | float:
+        """How far the terms of steps may put a context behind the one that they favour."""
+        return np.inf if self.profile is None else self.profile.most_lag(lengths)
+
+    def of_sequences(self, sums: Scores, lengths: np.ndarray) -> np.ndarray:
+        """The discrepancy of each sequence, from its `sums`."""
+        steps = np.zeros((len(lengths), self.count)) + self.total({n: sums[n] for n in sums if n in self.step_scorers})
+        steps = np.minimum(steps, steps.min(1, keepdims=True) + self.most_lag(lengths))
+        return steps + self.total({name: sums[name] for name in sums if name not in self.step_scorers})
+
     def total(self, scores: Scores) -> Any:
-        """The discrepancy, or the part of it that `scores` holds."""
-        return sum(self.terms[name].weight * score for name, score in scores.items())
+        """The weighted sum of some terms."""
+        return sum(self.weights[name] * score for name, score in scores.items())
 
     def novelty_score(self, scores: Scores) -> Any:
         """The score behind "unknown", which weighs the terms of steps in its own way."""
-        return sum(self.terms[name].novelty_weight * (name in self.of_steps) * score for name, score in scores.items())
+        return sum(
+            self.terms[name].novelty_weight * (name in self.step_scorers) * score for name, score in scores.items()
+        )
 
     def sums(
         self,
@@ -59,14 +87,14 @@ class Discrepancy:
         with inference(self.shared.device):
             for chunk in self.chunks(sequences):
                 chunk.wanted = None if wanted is None else wanted.take(chunk.rows, axis=0)
-                for name in sums.keys() & self.of_steps:
-                    self.of_steps[name].add_to(sums[name], chunk)
+                for name in sums.keys() & self.step_scorers:
+                    self.step_scorers[name].add_to(sums[name], chunk)
                 if on_chunk is not None:
                     on_chunk(chunk)
             if sequences.size:
                 filled, without_empty = sequences.lengths > 0, sequences.without_empty()
-                for name in sums.keys() & self.of_sequences:
-                    sums[name][filled] = self.of_sequences[name](without_empty)
+                for name in sums.keys() - self.step_scorers.keys():
+                    sums[name][filled] = self.sequence_scorers[name](without_empty)
         return sums
 
     def per_step(
@@ -77,7 +105,7 @@ class Discrepancy:
         oracle: int | None = None,
     ) -> Scores:
         """The terms of steps at each step. With `wanted`, `[steps, contexts]`, the other cells mean nothing."""
-        names = self.of_steps if names is None else names
+        names = self.step_scorers if names is None else names
         scores = {name: np.empty((sequences.size, self.count), np.float32) for name in names}
         for chunk in self.chunks(sequences):
             chunk.wanted, chunk.oracle = None if wanted is None else wanted[chunk.steps], oracle
@@ -87,10 +115,24 @@ class Discrepancy:
 
     def at(self, chunk: Chunk, names: Collection[str]) -> Scores:
         with inference(self.shared.device):
-            return {name: self.of_steps[name](chunk) for name in names}
+            return {name: self.step_scorers[name].counted(chunk) for name in names}
 
     def chunks(self, sequences: Sequences, steps: np.ndarray | None = None) -> Iterator[Chunk]:
         steps = np.arange(sequences.size) if steps is None else steps
-        return (
-            Chunk(sequences, steps[start : start + self.chunk_size]) for start in range(0, len(steps), self.chunk_size)
-        )
+        starts = range(0, len(steps), self.chunk_size)
+        return (self.chunk(sequences, steps[start : start + self.chunk_size]) for start in starts)
+
+    def chunk(self, sequences: Sequences, steps: np.ndarray) -> Chunk:
+        reach = self.shared.schema.repeat_reach
+        return Chunk(sequences, steps, evidence=sequences.evidence(reach, steps)[:, None] if reach else None)
+
+    def evidence(self, sequences: Sequences) -> np.ndarray:
+        """How many steps' worth of evidence each sequence holds."""
+        reach = self.shared.schema.repeat_reach
+        return sequences.sums(sequences.evidence(reach, np.arange(sequences.size))) if reach else sequences.lengths
+
+    def _scorers(self, per_step: bool) -> dict[str, Any]:
+        with inference(self.shared.device):
+            return {
+                name: term.scorer(self._hypotheses) for name, term in self.terms.items() if term.per_step == per_step
+            }

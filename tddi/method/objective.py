@@ -56,7 +56,7 @@ class Outputs:
     def task_loss(self) -> Tensor:
         """The cross-entropy or the squared error of `scores`. It is 0 in a router."""
         task, shares = self._shared.schema.task, self._objective.label_shares
-        if task is None:
+        if self._shared.action_model is None:
             return self._shared.prototypes.new_zeros(())
         if task == "regression":
             return functional.mse_loss(self.scores[:, 0], self.targets)

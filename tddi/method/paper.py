@@ -43,14 +43,14 @@ class Paper(Tokens):
         reach = [offset for offset in range(-_NEIGHBOURS, _NEIGHBOURS + 1) if offset or not self.settings.mask_current]
         return Part("processor", self.own.processor or perceptron(reach), _EMBEDDING_SIZE, self.settings.width)
 
-    def _default_terms(self) -> list[Term]:
+    def _default_terms(self, center_asked: bool) -> list[Term]:
         return [TopDown(judges_unseen=True)]
 
     @staticmethod
     def _spells(inputs: Sequences) -> bool:
         return False
 
-    def _prepare(self, train: Examples) -> None:
+    def _prepare(self, train: Examples, runtime: Runtime) -> None:
         """Center predicts the whole next state."""
 
     def _first_processor(self, counts: Counts, train: Examples) -> tuple[TokenProcessor, float]:

@@ -12,6 +12,7 @@ from tddi.data.sequences import Sequences
 from tddi.devices import inference
 from tddi.method.action_model import pool
 from tddi.method.context import Context
+from tddi.method.direct_heads import DIRECT_HEADS
 from tddi.method.head import read_out
 from tddi.method.shared import Shared
 
@@ -35,19 +36,32 @@ def features(shared: Shared, context: Context, sequences: Sequences) -> Iterator
             yield from (part for part, _ in parts)
 
 
-def encoded_targets(shared: Shared, context: Context, sequences: Sequences) -> np.ndarray:
-    """For each step or, as the model was trained, each sequence: a label's index, or a standardised number."""
-    answers = []
+def network_answers(shared: Shared, context: Context, sequences: Sequences) -> np.ndarray:
+    """From the head on the ActionModel, for each step or each sequence: a label's index, or a number."""
+    parts = []
     with inference(shared.device):
         for part in features(shared, context, sequences):
             scores = functional.linear(*read_out(context.head, part, shared.action_model.output)).cpu().numpy()
-            answers.append(scores[:, 0] if shared.schema.task == "regression" else scores.argmax(1))
-    return np.concatenate(answers)
+            parts.append(scores[:, 0] if shared.schema.task == "regression" else scores.argmax(1))
+    (mean, spread), answers = context.target_scale, np.concatenate(parts)
+    return mean + spread * answers if shared.schema.task == "regression" else answers
+
+
+def answers(shared: Shared, context: Context, sequences: Sequences) -> np.ndarray:
+    """Those of the head that has lately done better on rows that it had not learned."""
+    if shared.schema.direct_head is None or context.head_errors[0] < context.head_errors[1]:
+        return network_answers(shared, context, sequences)
+    if context.direct_predictor is None:
+        context.direct_predictor = DIRECT_HEADS[shared.schema.direct_head](shared.schema).predictor(context)
+    if context.direct_predictor is None:
+        return network_answers(shared, context, sequences)
+    with inference(shared.device):
+        return context.direct_predictor(sequences)
 
 
 def targets(shared: Shared, context: Context, sequences: Sequences) -> np.ndarray:
-    """`encoded_targets` as the labels and numbers that users gave."""
-    encoded = encoded_targets(shared, context, sequences)
-    if shared.schema.task == "regression":
-        return context.target_scale[0] + context.target_scale[1] * encoded
-    return np.array(shared.schema.labels + context.labels, dtype=object)[encoded]
+    """`answers` as the labels and numbers that users gave."""
+    found = answers(shared, context, sequences)
+    return (
+        found if shared.schema.task == "regression" else np.array(shared.schema.labels + context.labels, object)[found]
+    )

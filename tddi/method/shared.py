@@ -35,9 +35,12 @@ class Schema:
         labels_fix_states: Whether a step's label all but determines its token's embedding, as in cloze.
         isolates_tokens: Whether Center predicts the state of the next token alone, without its neighbours.
         spelled: Whether contexts read the letters of words.
+        embedded: Whether each sequence comes with a sentence embedding.
+        repeat_reach: A token that repeats one of this many before it is no new evidence. At 0, all steps count in full.
         lags: How many frames before a vector its processor reads.
-        spread: The spread of each feature of pretraining's vectors.
-        one_step: Whether each of its sequences was a single vector.
+        features: The size of a vector.
+        common_spread: In a model of single vectors without a profile, the spreads that all contexts are drawn to.
+        direct_head: The name of the head that reads the inputs without the ActionModel, if contexts have one.
     """
 
     form: Form
@@ -50,21 +53,20 @@ class Schema:
     labels_fix_states: bool = False
     isolates_tokens: bool = False
     spelled: bool = False
+    embedded: bool = False
+    repeat_reach: int = 0
     lags: int = 0
-    spread: list[float] | None = None
-    one_step: bool = False
-
-    @property
-    def features(self) -> int | None:
-        return None if self.spread is None else len(self.spread)
+    features: int | None = None
+    common_spread: list[float] | None = None
+    direct_head: str | None = None
 
 
 class Shared(nn.Module):
     """The frozen networks, the terms of the discrepancy, and what a new processor starts from.
 
     Attributes:
-        processor: Pretraining's network from embeddings or frames to states. A router of vectors has none.
-        action_model: None in a router.
+        processor: Pretraining's network from embeddings or frames to states. Vectors have one only for the ActionModel.
+        action_model: None where no head reads it, as in a router.
         prototypes: The mean token embedding of each label.
         background: Each token's share of pretraining's inputs.
         reserved: The fingerprints of the sequences that pretraining held out.

@@ -16,19 +16,22 @@ from tddi.data.tokenizer import stable_hash
 from tddi.method import action_model, refine
 from tddi.method.center import PAST, Center, log_ratio
 from tddi.method.context import Context, group_of
+from tddi.method.direct_heads.of_sequences import TokenClassifier, TokenRegressor
+from tddi.method.direct_heads.of_steps import Tagger, TokenMeans
 from tddi.method.head import AdapterHead
 from tddi.method.memory import Memory
 from tddi.method.objective import TokenObjective
 from tddi.method.part import Ball, Part, Windowed, perceptron
 from tddi.method.shared import Schema, Shared
 from tddi.method.terms.bottom_up import NGrams
+from tddi.method.terms.profile import EmbeddingProfile, HashedProfile
 from tddi.method.terms.term import Term
 from tddi.method.terms.top_down import TopDown
 from tddi.method.token_processor import TokenProcessor
 from tddi.method.unseen_words import UnseenWords
 from tddi.method.variant import HELD_OUT_STEPS, OwnParts, Update, Variant
 from tddi.settings import Settings
-from tddi.statistics.counts import Counts
+from tddi.statistics.counts import MOST_TOKENS, Counts
 from tddi.training.batches import fingerprints, hold_out, hold_out_reserved
 from tddi.training.job import Job, Runtime
 
@@ -37,6 +40,14 @@ _LEAST_POSSIBLE_TOKENS = {"ids": 4096, "text": 100_000}
 _TEXT_FOR_A_ROUTER = 20_000
 _FIXED_STATES_VARIANCE = 0.01
 _MEMORY_CHUNK = 65_536
+_REPEAT_REACH = 4
+_MOST_TOKENS_OF_A_ROUTER = 2**16
+_DIRECT_HEADS = {
+    ("classes", True): TokenClassifier,
+    ("classes", False): Tagger,
+    ("regression", True): TokenRegressor,
+    ("regression", False): TokenMeans,
+}
 _MASK = np.iinfo(np.int64).min
 
 
@@ -65,12 +76,21 @@ class Tokens(Variant):
         )
         return Shared(settings, schema, processor, center, action or None)
 
-    def _default_terms(self) -> list[Term]:
-        # A context's n-grams already tell part of what Center does, and its spelling another part.
+    def _default_terms(self, center_asked: bool) -> list[Term]:
+        spelled = self.schema.spelled
         # Words and letters are two estimates of one probability, so each counts half.
-        if self.schema.spelled:
-            return [self._top_down(0.25), NGrams(views={"words": 0.5, "shapes": 0.5, "letters": 0.5})]
-        return [self._top_down(0.5), NGrams(views={"ids": 1.0})]
+        views = {"words": 0.5, "shapes": 0.5, "letters": 0.5} if spelled else {"ids": 1.0}
+        ngrams = NGrams(views=views, size_credit=1.35, skips_codes=True)
+        terms: list[Term] = [ngrams, HashedProfile(), *([EmbeddingProfile()] if self.schema.embedded else [])]
+        # A context's n-grams already tell part of what Center does, and its spelling and profile the rest.
+        # So on text it is trained only beside a task, which needs the processor anyway.
+        if center_asked or self.schema.task or not spelled:
+            terms.insert(0, self._top_down(0.25 if spelled else 0.5))
+        return terms
+
+    @property
+    def has_macro_states(self) -> bool:
+        return bool(self.loss_names)
 
     def _top_down(self, weight: float) -> TopDown:
         # The table is half of the default Center; it would blur the study of other parts.
@@ -100,8 +120,8 @@ class Tokens(Variant):
         self = cls(settings, own, replace(schema, possible_tokens=possible, reserved_share=share, spelled=spelled))
         self.shared.reserved.fill(reserved, np.ones(len(reserved)))
         self.shared.check_parts()
-        self._prepare(train)
-        self._choose_terms()
+        self._prepare(train, runtime)
+        self._choose_terms(runtime)
 
         processor, embedding_rate = self._first_processor(counts, train)
         rows, checked, estimates = processor.training_rows(train, held_out)
@@ -116,14 +136,20 @@ class Tokens(Variant):
             replace(job, batches=replace(job.batches, token_counts=rare, has_estimates=estimates is not None)), runtime
         )
         self.shared.to(runtime.device)
-        self._keep_what_contexts_need(processor.to(runtime.device), rows.inputs)
+        self._keep_what_contexts_need(processor.to(runtime.device), rows.inputs, runtime)
         return self
 
     @staticmethod
     def _spells(inputs: Sequences) -> bool:
         return inputs.words is not None
 
-    def _prepare(self, train: Examples) -> None:
+    def _prepare(self, train: Examples, runtime: Runtime) -> None:
+        self._isolate_tokens()
+        self._fix(embedded=train.inputs.embeddings is not None, repeat_reach=_REPEAT_REACH)
+        if self.schema.task and not self.own.replace_a_network(runtime):
+            self._fix(direct_head=_DIRECT_HEADS[self.schema.task, self.schema.per_sequence].__name__)
+
+    def _isolate_tokens(self) -> None:
         # Neighbouring states of a processor with memory share tokens. Center would predict those, and judge nothing.
         self._fix(isolates_tokens=self.shared.processor.reach != (0,))
 
@@ -138,7 +164,7 @@ class Tokens(Variant):
         runtime.train(job)
 
     @torch.no_grad()
-    def _keep_what_contexts_need(self, processor: TokenProcessor, rows: Sequences) -> None:
+    def _keep_what_contexts_need(self, processor: TokenProcessor, rows: Sequences, runtime: Runtime) -> None:
         """Of pretraining's data: a prototype for each label, and Center's table where the top-down term reads it."""
         shared = self.shared
         if self.schema.task == "classes":
@@ -151,7 +177,7 @@ class Tokens(Variant):
             centres = take(shared.prototypes, label), (weights * embeddings).sum(0) / weights.sum()
             within, overall = (float((weights * (embeddings - centre).square()).sum()) for centre in centres)
             self._fix(labels_fix_states=within < _FIXED_STATES_VARIANCE * overall)
-            self._choose_terms()
+            self._choose_terms(runtime)
         if getattr(shared.term("top_down"), "memory", 0):
             shared.center.memory = memory = Memory(self.settings.width).to(shared.device)
             chunks = np.array_split(np.arange(rows.size), 1 + rows.size // _MEMORY_CHUNK)
@@ -170,9 +196,8 @@ class Tokens(Variant):
         old, labels, train = update.old, update.labels, update.train
         head = AdapterHead(self.shared.action_model.output, len(labels)) if self._may_have_a_head(labels) else None
         if old is None:
-            context = Context(
-                self._new_processor(train, labels), head, labels, self.statistics(None, train.inputs), train.size
-            )
+            statistics = self._step_statistics(None, train.inputs)
+            context = Context(self._new_processor(train, labels), head, labels, statistics, steps=train.size)
         else:
             context = replace(old, head=head, labels=labels)
             self.absorb(context, train, deepcopy(old.processor.network))
@@ -190,13 +215,20 @@ class Tokens(Variant):
 
     def absorb(self, context: Context, examples: Examples, network: Part | None = None) -> None:
         old, prototypes = context.processor, self.prototypes(context.labels)
-        counts = old.counts + Counts.of(examples)
+        counts = self._bounded(old.counts + Counts.of(examples))
         learned = old.embedding.detach() - old.counts.least_squares(prototypes)
         rows = np.append(old.rows(counts.vocabulary), len(old.counts.vocabulary))
         words = old.unseen_words and UnseenWords.of(counts, examples.inputs, prototypes, (old.unseen_words, old.counts))
         embedding = counts.least_squares(prototypes) + take(learned, rows)
         context.processor = TokenProcessor(counts, embedding, network or old.network, words)
-        context.statistics, context.steps = self.statistics(context, examples.inputs), counts.total
+        context.statistics, context.steps = (
+            self._step_statistics(context, examples.inputs),
+            context.steps + examples.size,
+        )
+
+    def counted_context(self, examples: Examples, labels: list[Label], rng: np.random.Generator) -> Context:
+        statistics = self._step_statistics(None, examples.inputs)
+        return Context(self._new_processor(examples, labels).eval(), statistics=statistics, steps=examples.size)
 
     def restore(self, labels: list[Label], tensors: dict[str, Tensor]) -> Context:
         saved, saved_head = group_of(tensors, "processor"), group_of(tensors, "head")
@@ -219,7 +251,8 @@ class Tokens(Variant):
 
     def prototypes(self, labels: list[Label]) -> Tensor:
         """Pretraining's, then a random one for each of a context's own labels, the same in every context."""
-        return torch.cat([self.shared.prototypes, self._random_prototypes(labels)])
+        prototypes = torch.cat([self.shared.prototypes, self._random_prototypes(labels)])
+        return prototypes if self.has_macro_states else prototypes[:, :0]
 
     def lacks_prototypes(self, context: Context) -> bool:
         """Whether the tokens of unfamiliar targets all start alike."""
@@ -239,9 +272,13 @@ class Tokens(Variant):
 
     def _counted_processor(self, train: Examples, prototypes: Tensor, network: Part) -> TokenProcessor:
         """Each token starts at the mean prototype of its labels."""
-        counts, spells = Counts.of(train), self.schema.spelled and self.schema.task == "classes"
+        counts, spells = self._bounded(Counts.of(train)), self.schema.spelled and self.schema.task == "classes"
         words = UnseenWords.of(counts, train.inputs, prototypes) if spells else None
         return TokenProcessor(counts, counts.least_squares(prototypes), network, words)
+
+    def _bounded(self, counts: Counts) -> Counts:
+        """An endless stream brings endless new tokens. Without a task, the rare ones matter less."""
+        return counts.bounded(MOST_TOKENS if self.schema.task else _MOST_TOKENS_OF_A_ROUTER)
 
     def _random_processor(self, counts: Counts, network: Part) -> TokenProcessor:
         return TokenProcessor(

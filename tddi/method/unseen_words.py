@@ -11,7 +11,7 @@ from torch import Tensor
 from tddi.data import spelling
 from tddi.data.arrays import MIXER, find, take
 from tddi.data.sequences import Sequences
-from tddi.statistics.counts import Counts
+from tddi.statistics.counts import MOST_TOKENS, Counts
 
 # How many words it takes for a closer clue to count as much as the looser ones.
 _STRENGTH = np.array([1e-3, 4, 4, 4, 4, 0.5])
@@ -38,7 +38,7 @@ class UnseenWords:
             keys, labels = keys[new], labels[new]
         clues = spelling.clues(text.spell(keys), keys)
         added = Counts.tally(clues.ravel(), labels.repeat(clues.shape[1]))
-        return cls(added if old is None else old[0].counts + added, prototypes)
+        return cls((added if old is None else old[0].counts + added).bounded(MOST_TOKENS), prototypes)
 
     @cached_property
     def _means(self) -> Tensor:

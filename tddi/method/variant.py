@@ -1,7 +1,7 @@
 """What a variant of the method decides. Nothing else in the library asks which one it serves."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from copy import copy
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Self
@@ -13,10 +13,12 @@ from tddi.data.sequences import Examples, Sequences
 from tddi.data.targets import Label
 from tddi.method.center import Distance
 from tddi.method.context import Context, Statistics
+from tddi.method.direct_heads import DIRECT_HEADS, DirectHead
 from tddi.method.objective import Objective
 from tddi.method.part import Factory, trainable
-from tddi.method.prediction import encoded_targets
+from tddi.method.prediction import answers
 from tddi.method.shared import Schema, Shared
+from tddi.method.terms.profile import Profile
 from tddi.method.terms.term import Term
 from tddi.settings import Settings
 from tddi.training.batches import Batches, label_shares
@@ -37,13 +39,13 @@ class OwnParts:
     center: Factory | None = None
     action_model: Factory | None = None
     discrepancy: Distance | None = None
-    encoder: Callable[[Any], Any] | None = None
+    encoder: Any = None
     terms: Sequence[Term] = ()
 
     def __post_init__(self) -> None:
-        for name in set(self.names) - {"terms"}:
+        for name in set(self.names) - {"terms", "encoder"}:
             part = getattr(self, name)
-            if not callable(part) or (isinstance(part, nn.Module) and name not in ("discrepancy", "encoder")):
+            if not callable(part) or (isinstance(part, nn.Module) and name != "discrepancy"):
                 raise TypeError(f"{name}= takes a function or a class, not a {type(part).__name__} object")
         if not isinstance(self.terms, list | tuple) or not all(isinstance(term, Term) for term in self.terms):
             raise TypeError("terms= takes a list of objects of subclasses of tddi.Term")
@@ -54,6 +56,10 @@ class OwnParts:
     @property
     def names(self) -> list[str]:
         return [part.name for part in fields(self) if getattr(self, part.name) not in (None, (), [])]
+
+    def replace_a_network(self, runtime: Runtime) -> bool:
+        """Whether the user studies the networks, which must then be trained and used even where they add little."""
+        return any((self.processor, self.center, self.action_model, self.discrepancy, runtime.loss))
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,10 +87,12 @@ class Variant(ABC):
     Attributes:
         name: What a saved model and `describe` call it.
         has_unknown: Whether contexts are calibrated on held-out data.
+        keeps_target_scale: Whether its heads hold real targets in the scale of a context's first ones.
     """
 
     name: ClassVar[str]
     has_unknown: ClassVar[bool] = True
+    keeps_target_scale: ClassVar[bool] = False
 
     def __init__(self, settings: Settings, own: OwnParts, schema: Schema) -> None:
         self.settings, self.own = settings, own
@@ -95,9 +103,16 @@ class Variant(ABC):
         return self.shared.schema
 
     @property
-    def two_sided_novelty(self) -> bool:
-        """Whether a sequence can also be unknown by fitting too well."""
-        return False
+    def direct_head(self) -> DirectHead | None:
+        return DIRECT_HEADS[self.schema.direct_head](self.schema) if self.schema.direct_head else None
+
+    @property
+    def has_macro_states(self) -> bool:
+        return True
+
+    def novelty_rule(self, context: Context) -> tuple[bool, float]:
+        """Whether a sequence can also be unknown by fitting too well, and the least spread of the score at a step."""
+        return False, 0.0
 
     @classmethod
     @abstractmethod
@@ -125,6 +140,10 @@ class Variant(ABC):
         """Add examples in closed form to a context that is not in a model yet."""
 
     @abstractmethod
+    def counted_context(self, examples: Examples, labels: list[Label], rng: np.random.Generator) -> Context:
+        """A context that can score steps, with no head and no gradient step."""
+
+    @abstractmethod
     def restore(self, labels: list[Label], tensors: dict[str, Tensor]) -> Context:
         """A context with the processor and the head that `Context.tensors` saved."""
 
@@ -136,43 +155,56 @@ class Variant(ABC):
     def _networks(self, schema: Schema) -> Shared: ...
 
     @abstractmethod
-    def _default_terms(self) -> list[Term]: ...
+    def _default_terms(self, center_asked: bool) -> list[Term]:
+        """With `center_asked`, the user wants Center to be trained and to count, even where it would earn nothing."""
 
-    def _choose_terms(self) -> None:
+    def _choose_terms(self, runtime: Runtime) -> None:
         """The variant's terms, then the user's terms and weights. A term without weight is left out."""
-        terms = {term.name: copy(term) for term in (*self._default_terms(), *self.own.terms)}
+        asked = bool(self.own.replace_a_network(runtime) or runtime.trainer)
+        asked |= any(key.startswith("top_down") for key in self.settings.weights)
+        terms = {term.name: copy(term) for term in (*self._default_terms(asked), *self.own.terms)}
         for key, weight in self.settings.weights.items():
             name, _, part = key.partition(".")
             if name not in terms or not isinstance(getattr(terms[name], part or "weight", None), int | float):
                 raise ValueError(f"weights= names {key!r}, but this model's terms are {', '.join(terms)}")
             setattr(terms[name], part or "weight", float(weight))
+            if not part and isinstance(terms[name], Profile):
+                terms[name].prior_strength = 0.0  # type: ignore[attr-defined]
             if not part and not weight:
                 del terms[name]
         if not any(term.weight for term in terms.values()):
             raise ValueError("every term has the weight 0, so nothing could tell contexts apart")
         self.shared.terms = list(terms.values())
 
-    def statistics(self, old: Context | None, inputs: Sequences, terms: Sequence[Term] = ()) -> dict[str, Statistics]:
-        """Those of some terms or of all, for an old context's data and these inputs."""
-        inputs, statistics = inputs.without_empty(), {}
-        for term in terms or self.shared.terms:
-            arrays = term.add(old.statistics[term.name] if old else None, inputs)
-            statistics[term.name] = {name: np.asarray(array) for name, array in arrays.items()}
-        return statistics
+    def add_whole_sequences(self, context: Context, source: Context | None, inputs: Sequences) -> None:
+        """Give the terms of whole sequences the statistics of `source` and of these inputs, which are not pieces."""
+        context.statistics = context.statistics | self._added(source, inputs, per_step=False)
+
+    def _step_statistics(self, source: Context | None, inputs: Sequences) -> dict[str, Statistics]:
+        """Those of `source`, with these inputs added to the terms of steps."""
+        return (source.statistics if source else {}) | self._added(source, inputs, per_step=True)
+
+    def _added(self, source: Context | None, inputs: Sequences, per_step: bool) -> dict[str, Statistics]:
+        terms = (term for term in self.shared.terms if term.per_step == per_step)
+        added = {term.name: term.add(source.statistics[term.name] if source else None, inputs) for term in terms}
+        return {name: {key: np.asarray(array) for key, array in arrays.items()} for name, arrays in added.items()}
 
     def _mistaken(self, update: Update) -> np.ndarray:
         """For each sequence of `update.train`, whether it deserves more than being counted."""
         examples, inputs = update.train, update.train.inputs
         if update.old is None or not self.settings.skip_known:
             return np.ones(len(examples), bool)
-        answers = encoded_targets(self.shared, update.old, inputs)
-        errors = (answers[inputs.rows] if self.schema.per_sequence else answers) - examples.labels
+        found, (mean, spread) = answers(self.shared, update.old, inputs), update.old.target_scale
+        errors = ((found[inputs.rows] if self.schema.per_sequence else found) - mean) / spread - examples.labels
         return inputs.sums(np.abs(errors) > _CLOSE_ENOUGH) > 0
 
     @property
     def loss_names(self) -> list[str]:
         """Center is trained only for a term that reads it."""
-        return ["task"] * bool(self.schema.task) + ["center"] * bool(self.shared.term("top_down"))
+        top_down = self.shared.term("top_down")
+        return ["task"] * bool(self.shared.action_model) + ["center"] * bool(
+            top_down and getattr(top_down, "center", 1)
+        )
 
     def parameter_groups(
         self, modules: Collection[nn.Module], rate: float, embedding: Tensor | None = None, embedding_rate: float = 0
@@ -188,7 +220,7 @@ class Variant(ABC):
 
     def _start_output(self, examples: Examples) -> np.ndarray | None:
         """Start the output layer at the labels' frequencies, and return those."""
-        if self.schema.task is None:
+        if self.shared.action_model is None:
             return None
         output = self.shared.action_model.output
         nn.init.normal_(output.weight, std=0.02)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ from tddi.data.arrays import gather, take
 from tddi.data.sequences import Sequences
 from tddi.method.processor import Processor
 from tddi.method.shared import Schema, Shared
-from tddi.statistics.moments import Moments
+from tddi.statistics.moments import Moments, scale_of
 from tddi.statistics.regimes import Regimes, either, frames_of, standardised
 
 _SAME_SCALE = 1.25
@@ -29,37 +29,68 @@ class VectorProcessor(Processor):
     The ActionModel needs the frames themselves, so it reads them standardised, through pretraining's network.
 
     Attributes:
-        scale: The mean and the spread of each feature, `[2, features]`.
-        moments: Of each regime's standardised windows.
+        columns: The mean and the variance of each feature in all its `frames`, `[2, features]`.
+        moments: Of each regime's standardised windows. Wide single vectors have none: their features stand alone.
+        one_step: Whether each of its sequences was a single vector. Its windows then hold one frame.
+        first_scale: The scale of its first data, where a head was fitted to features of frames in that scale.
     """
 
-    def __init__(self, schema: Schema, scale: np.ndarray, moments: Moments) -> None:
+    def __init__(
+        self,
+        schema: Schema,
+        columns: np.ndarray,
+        frames: int,
+        moments: Moments | None,
+        one_step: bool,
+        first_scale: np.ndarray | None = None,
+    ) -> None:
         super().__init__()
-        self.schema, self.scale, self.moments = schema, scale, moments
+        self.schema, self.columns, self.frames, self.moments = schema, columns, frames, moments
+        self.one_step, self.first_scale, self.scale = one_step, first_scale, scale_of(columns)
+
+    @property
+    def lags(self) -> int:
+        return 0 if self.one_step else self.schema.lags
 
     @cached_property
     def regimes(self) -> Regimes:
-        if not self.schema.one_step:
-            return Regimes.of(self.moments, self.scale.shape[1])
-        # Pretraining's spread, in this context's units. Only a domain of quite another scale takes it along.
-        spread = np.array(self.schema.spread) / self.scale[1]
-        ratio = np.median(spread)
-        spread *= ratio.clip(1 / _SAME_SCALE, _SAME_SCALE) / ratio
-        return Regimes.of(self.moments, len(spread), torch.as_tensor(spread**2, device=self.moments.mean.device))
+        assert self.moments is not None
+        features = self.scale.shape[1]
+        if not self.one_step:
+            return Regimes.of(self.moments, features)
+        spread = np.ones(features)
+        if self.schema.common_spread:
+            # In this context's units. Only a domain of quite another scale takes it along.
+            spread = np.array(self.schema.common_spread) / self.scale[1]
+            spread *= np.median(spread).clip(1 / _SAME_SCALE, _SAME_SCALE) / np.median(spread)
+        anchor = torch.as_tensor(spread**2, device=self.moments.mean.device)
+        return Regimes.of(self.moments, features, anchor, repeats=self.schema.lags + 1)
 
     def states(self, shared: Shared, sequences: Sequences) -> Tensor:
-        """What the ActionModel reads or, in a router, the innovations."""
-        if shared.action_model is None:
+        """What the ActionModel reads or, where there is none, the innovations."""
+        if self.first_scale is None:
             return self.innovations(shared, sequences)
-        return projected(shared, standardised(sequences.values, self.scale, shared.device), sequences)
+        return projected(shared, standardised(sequences.values, self.first_scale, shared.device), sequences)
 
     def innovations(self, shared: Shared, sequences: Sequences) -> Tensor:
         return VectorProcessors(shared, [self])(sequences, np.arange(sequences.size)).innovations[:, 0]
 
     def tensors(self) -> dict[str, Tensor]:
-        return {"scale": torch.from_numpy(self.scale)} | {
-            f"moments.{key}": own for key, own in vars(self.moments).items()
+        arrays: dict[str, Any] = {
+            name: getattr(self, name) for name in ("columns", "frames", "one_step", "first_scale")
         }
+        arrays |= {f"moments.{name}": own for name, own in (vars(self.moments) if self.moments else {}).items()}
+        return {name: torch.as_tensor(array) for name, array in arrays.items() if array is not None}
+
+    def moments_in(self, scale: np.ndarray, lags: int) -> Moments | None:
+        """The regimes' moments for frames in another scale. A single frame fills a longer window by repeating."""
+        if self.moments is None:
+            return None
+        columns = np.arange((lags + 1) * scale.shape[1]) % self.moments.mean.shape[1]
+        factor, shift = np.tile([self.scale[1] / scale[1], (self.scale[0] - scale[0]) / scale[1]], lags + 1)
+        return self.moments.mapped(
+            *(torch.as_tensor(own, device=self.moments.mean.device) for own in (columns, factor, shift))
+        )
 
 
 def projected(shared: Shared, frames: Tensor, sequences: Sequences) -> Tensor:
@@ -91,7 +122,8 @@ class VectorProcessors:
         self.scales = np.stack([own.scale for own in processors])
         groups = defaultdict(list)
         for column, own in enumerate(processors):
-            groups[len(own.moments)].append(column)
+            groups[len(own.moments or ())].append(column)
+        self.without_regimes = np.array(groups.pop(0, []), np.int64)
         self.groups = [
             (np.array(columns), Regimes.stack([processors[c].regimes for c in columns])) for columns in groups.values()
         ]
@@ -108,6 +140,13 @@ class VectorProcessors:
             own_innovations, own_scores = (torch.cat(parts, 1) for parts in zip(*outcomes, strict=True))
             cells = np.concatenate(batches)[:, None], columns
             innovations[cells], scores[:, *cells] = own_innovations.transpose(0, 1), own_scores.cpu().numpy()
+        if len(self.without_regimes):
+            frames = standardised(sequences.values[steps], self.scales[self.without_regimes], self.device).transpose(
+                0, 1
+            )
+            innovations[:, self.without_regimes], squares = frames, frames.square().sum(2).cpu().numpy()
+            scores[0][:, self.without_regimes] = (squares + features * np.log(2 * np.pi)) / 2
+            scores[2][:, self.without_regimes] = np.log((squares + 0.1) / features)
         scores[:2] += self.log_spreads
         return Explained(innovations, *scores)
 

@@ -12,39 +12,49 @@ from tddi.data.targets import Label
 from tddi.method import action_model
 from tddi.method.center import PAST, Center, mixture_outputs, mixture_surprise
 from tddi.method.context import Context, group_of
+from tddi.method.direct_heads.of_sequences import SignalClassifier, SignalRegressor
 from tddi.method.head import RidgeHead
 from tddi.method.objective import VectorObjective
 from tddi.method.part import Ball, Part, Windowed, perceptron
 from tddi.method.prediction import features
 from tddi.method.shared import Schema, Shared
 from tddi.method.terms.frames import FrameBottomUp, FrameTopDown, InnovationSize
+from tddi.method.terms.profile import KernelProfile
 from tddi.method.terms.term import Term
 from tddi.method.variant import HELD_OUT_STEPS, OwnParts, Update, Variant
 from tddi.method.vector_processor import VectorProcessor
 from tddi.settings import Settings
-from tddi.statistics.moments import Moments, standard_scale
-from tddi.statistics.regime_fitting import Windows, absorbed, grown, usual_lags
+from tddi.statistics.cleaning import dequantised, without_spikes
+from tddi.statistics.moments import Moments, column_moments, scale_of
+from tddi.statistics.regime_fitting import WIDE, Windows, absorbed, grown, usual_lags
 from tddi.statistics.regimes import standardised
 from tddi.training.batches import LEAST_PIECES_TO_HOLD_OUT, LONGEST_PIECE, hold_out
 from tddi.training.job import Runtime
 
 _CALIBRATION_STEPS, _CALIBRATION_RUN, _HELD_OUT_SHARE = 16_384, 16, 0.2
 _SHORTEST_PIECE = 64
+_SPIKE_SHARE = 0.002
+_DRIFT, _WIDE_FOR_DRIFT = 0.1, 100
 _MOST_PRETRAINING_STEPS = 200_000
 
 
 class Vectors(Variant):
     name = "vectors"
+    keeps_target_scale = True
 
-    @property
-    def two_sided_novelty(self) -> bool:
+    def novelty_rule(self, context: Context) -> tuple[bool, float]:
         """A signal can be too quiet, but a single vector at the centre of its domain is the most usual of all."""
-        return not self.schema.one_step
+        if context.processor.one_step:
+            return False, 0.0
+        # Learning the held-out rows moves the score a little. In a wide signal, it varies by less between sequences.
+        features = self.schema.features or 0
+        return True, _DRIFT * min(1, features / _WIDE_FOR_DRIFT) if self.shared.term("profile") else 0.0
 
     def _networks(self, schema: Schema) -> Shared:
         settings, own, size = self.settings, self.own, schema.features or 0
         units, distance = settings.training.center_units or 64, own.discrepancy or mixture_surprise
-        projection = Part("processor", own.processor or _projection, size, settings.width) if schema.task else None
+        acts = schema.task and not schema.direct_head
+        projection = Part("processor", own.processor or _projection, size, settings.width) if acts else None
         center = Center(own.center or perceptron(PAST, units, units), size, mixture_outputs(size), distance)
         if projection is None:
             return Shared(settings, schema, None, center, None)
@@ -52,8 +62,10 @@ class Vectors(Variant):
         action = action_model.ActionModel(own.action_model or network, settings.width, outputs, len(schema.labels))
         return Shared(settings, schema, projection, center, action)
 
-    def _default_terms(self) -> list[Term]:
-        return [FrameTopDown(), FrameBottomUp(), InnovationSize()]
+    def _default_terms(self, center_asked: bool) -> list[Term]:
+        # Beside the regimes and the profile, Center has changed no error by more than noise.
+        top_down = FrameTopDown(center=0.5 if center_asked else 0.0, size_credit=0.1)
+        return [top_down, FrameBottomUp(), KernelProfile(channels=self.schema.features or 0), InnovationSize()]
 
     @classmethod
     def pretrained(
@@ -67,13 +79,17 @@ class Vectors(Variant):
     ) -> Self:
         if own.processor and not schema.task:
             raise ValueError("on vectors, processor= feeds the ActionModel only, and a router has none; leave it out")
-        inputs = examples.inputs
-        spread, one_step = standard_scale(inputs.values)[1].tolist(), bool(inputs.lengths.max() == 1)
-        self = cls(settings, own, replace(schema, lags=usual_lags(inputs), spread=spread, one_step=one_step))
+        size, direct_head = examples.inputs.values.shape[1], None
+        if schema.task and schema.per_sequence and not (own.processor or own.action_model or runtime.loss):
+            direct_head = (SignalClassifier if schema.task == "classes" else SignalRegressor).__name__
+        self = cls(settings, own, replace(schema, lags=usual_lags(size), features=size, direct_head=direct_head))
         shared = self.shared.to(runtime.device)
         shared.check_parts()
-        self._choose_terms()
+        self._choose_terms(runtime)
+        if not self.loss_names:
+            return self
         self._start_output(examples)
+        examples = Examples(_without_spikes(examples.inputs), examples.labels)
         train, held_out = hold_out(examples, HELD_OUT_STEPS, rng)
         train = train.select(train.inputs.starts < _MOST_PRETRAINING_STEPS)
         processor = self.processor_of(train.inputs, rng)
@@ -104,13 +120,16 @@ class Vectors(Variant):
         if isinstance(context.head, RidgeHead):
             context.head = RidgeHead(context.head.moments.padded(size=len(update.labels) - len(context.labels)))
         context.labels = update.labels
-        context.statistics, context.steps = self.statistics(old, inputs), context.steps + inputs.size
+        context.statistics, context.steps = self._step_statistics(old, inputs), context.steps + inputs.size
         self._add_to_head(context, update.train)
         return context
 
     def absorb(self, context: Context, examples: Examples) -> None:
         context.processor = self._absorbing(context.processor, examples.inputs)
-        context.statistics, context.steps = self.statistics(context, examples.inputs), context.steps + examples.size
+        context.statistics, context.steps = (
+            self._step_statistics(context, examples.inputs),
+            context.steps + examples.size,
+        )
         self._add_to_head(context, examples)
 
     def restore(self, labels: list[Label], tensors: dict[str, Tensor]) -> Context:
@@ -118,7 +137,11 @@ class Vectors(Variant):
             {key: own.to(self.shared.device) for key, own in group_of(tensors, name).items()}
             for name in ("processor.moments", "head")
         )
-        processor = VectorProcessor(self.schema, tensors["processor.scale"].numpy(), Moments(**regimes))
+        arrays = {name: own.numpy() for name, own in group_of(tensors, "processor").items()}
+        moments, one_step = Moments(**regimes) if regimes else None, bool(arrays["one_step"])
+        processor = VectorProcessor(
+            self.schema, arrays["columns"], int(arrays["frames"]), moments, one_step, arrays.get("first_scale")
+        )
         return Context(processor, RidgeHead(Moments(**head)) if head else None, labels)
 
     def masked(self, sequences: Sequences, steps: np.ndarray) -> Sequences:
@@ -128,9 +151,9 @@ class Vectors(Variant):
         values[steps] = values[neighbours] * (neighbours >= 0)[:, None]
         return sequences.holding(values)
 
-    def context_of(self, inputs: Sequences, rng: np.random.Generator) -> Context:
-        """A context that has learned the inputs, and no targets."""
-        return Context(self.processor_of(inputs, rng), statistics=self.statistics(None, inputs), steps=inputs.size)
+    def counted_context(self, examples: Examples, labels: list[Label], rng: np.random.Generator) -> Context:
+        statistics = self._step_statistics(None, examples.inputs)
+        return Context(self.processor_of(examples.inputs, rng), statistics=statistics, steps=examples.size)
 
     def processor_of(
         self,
@@ -138,25 +161,31 @@ class Vectors(Variant):
         rng: np.random.Generator,
         old: VectorProcessor | None = None,
         regimes: int | None = None,
+        grow: bool = True,
     ) -> VectorProcessor:
-        scale = standard_scale(inputs.values, np.array(self.schema.spread)) if old is None else old.scale
-        moments = grown(None if old is None else old.moments, self.windows(scale, inputs), rng, regimes)
-        return VectorProcessor(self.schema, scale, moments)
+        """`old` with the inputs in it. They bring regimes of their own if they may `grow`, to `regimes` in all."""
+        inputs = inputs.holding(dequantised(_without_spikes(inputs).values, rng))
+        one_step = bool(inputs.lengths.max() <= 1) and (old is None or old.one_step)
+        columns = column_moments(inputs.values, *((old.columns, old.frames) if old else ()))
+        scale, lags, moments = scale_of(columns), 0 if one_step else self.schema.lags, None
+        if regimes or not one_step or inputs.values.shape[1] <= WIDE or (old and old.moments):
+            kept, windows = old.moments_in(scale, lags) if old else None, self.windows(scale, inputs, lags)
+            moments = grown(kept, windows, rng, regimes) if grow or not kept else absorbed(kept, windows, kept)
+        first_scale = old.first_scale if old else scale if self.shared.action_model else None
+        return VectorProcessor(
+            self.schema, columns, inputs.size + (old.frames if old else 0), moments, one_step, first_scale
+        )
 
-    def windows(self, scale: np.ndarray, inputs: Sequences) -> Windows:
-        return Windows(standardised(inputs.values, scale, self.shared.device), inputs, self.schema.lags)
+    def windows(self, scale: np.ndarray, inputs: Sequences, lags: int) -> Windows:
+        return Windows(standardised(inputs.values, scale, self.shared.device), inputs, lags)
 
     def _absorbing(self, old: VectorProcessor, inputs: Sequences) -> VectorProcessor:
-        if not inputs.size:
-            return old
-        return VectorProcessor(
-            self.schema, old.scale, absorbed(old.moments, self.windows(old.scale, inputs), old.moments)
-        )
+        return self.processor_of(inputs, np.random.default_rng(old.frames), old, grow=False) if inputs.size else old
 
     @torch.no_grad()
     def _add_to_head(self, context: Context, examples: Examples) -> None:
         schema, moments = self.schema, context.head.moments if isinstance(context.head, RidgeHead) else None
-        if schema.task is None:
+        if self.shared.action_model is None:
             return
         targets = examples.labels[examples.inputs.starts] if schema.per_sequence else examples.labels
         columns, done = np.arange(len(schema.labels + context.labels)), 0
@@ -166,6 +195,10 @@ class Vectors(Variant):
             added = Moments.of(torch.cat([part, part.new_tensor(answers)], 1))
             moments = added if moments is None else moments + added
         context.head = None if moments is None else RidgeHead(moments)
+
+
+def _without_spikes(inputs: Sequences) -> Sequences:
+    return inputs.holding(without_spikes(inputs.values.T, _SPIKE_SHARE).T)
 
 
 def _projection(inputs: int, outputs: int) -> Windowed:

@@ -12,11 +12,13 @@ from tddi.data.targets import Targets
 from tddi.data.tokenizer import Tokenizer
 from tddi.discovery.observations import Observations
 from tddi.discovery.windows import Inbox, Position
-from tddi.method.context import ARRAYS, Context, group_of
+from tddi.encoders import identity
+from tddi.method.context import ARRAYS, COUNTERS, Context, group_of
 from tddi.method.memory import Memory
 from tddi.method.shared import Schema
 from tddi.method.terms.bottom_up import NGrams, Unigram
 from tddi.method.terms.frames import FrameBottomUp, FrameTopDown, InnovationSize
+from tddi.method.terms.profile import EmbeddingProfile, HashedProfile, KernelProfile
 from tddi.method.terms.term import Term
 from tddi.method.terms.top_down import TopDown
 from tddi.method.variant import OwnParts, Variant
@@ -29,8 +31,20 @@ Tensors = dict[str, Tensor]
 
 # Saved models name their terms by these keys, so no stored name is ever imported.
 _TERMS: dict[str, Any] = {
-    term.__name__: term for term in (TopDown, Unigram, NGrams, FrameTopDown, FrameBottomUp, InnovationSize)
+    term.__name__: term
+    for term in (
+        TopDown,
+        Unigram,
+        NGrams,
+        FrameTopDown,
+        FrameBottomUp,
+        InnovationSize,
+        HashedProfile,
+        EmbeddingProfile,
+        KernelProfile,
+    )
 }
+_OPTIONAL = ("embeddings", "shares")
 
 
 @dataclass(frozen=True)
@@ -48,6 +62,7 @@ def take_apart(contents: Contents) -> tuple[Manifest, dict[str, Tensors]]:
         "tokenizer": asdict(contents.tokenizer),
         "own_parts": contents.own_parts.names,
         "own_terms": [term.name for term in contents.own_parts.terms],
+        "encoder": None if contents.own_parts.encoder is None else identity(contents.own_parts.encoder),
         "schema": None,
         "contexts": [],
         "stream": asdict(contents.inbox.position),
@@ -59,14 +74,15 @@ def take_apart(contents: Contents) -> tuple[Manifest, dict[str, Tensors]]:
         manifest |= {"variant": snapshot.variant.name, "schema": asdict(shared.schema), "terms": term_entries(snapshot)}
         groups["shared"] = shared.state_dict()
         for number, (name, context) in enumerate(snapshot.contexts.items()):
-            entry = {"name": name, "labels": context.labels, "steps": context.steps}
-            manifest["contexts"].append(entry | {"gradient_steps": context.gradient_steps})
+            counters = {key: getattr(context, key) for key in COUNTERS}
+            manifest["contexts"].append({"name": name, "labels": context.labels} | counters)
             groups[f"context{number}"] = context.tensors()
     if parts := contents.inbox.parts:
         pending = Observations.join(parts)
         inputs, targets = pending.inputs, pending.targets
         groups["pending"] = _arrays(inputs, "values", "lengths") | _arrays(targets, "indices")
         groups["pending"] |= _arrays(pending, "arrivals")
+        groups["pending"] |= _arrays(inputs, *(key for key in _OPTIONAL if getattr(inputs, key) is not None))
         manifest["pending"] = {"names": targets.names, "per_sequence": targets.per_sequence, "task": targets.task}
         manifest["pending_words"] = inputs.words and sorted(inputs.words.items())
     return manifest, groups
@@ -111,13 +127,13 @@ def _term(name: str, entry: Manifest, own_parts: OwnParts) -> Term:
 
 def _context(variant: Variant, entry: Manifest, tensors: Tensors) -> Context:
     context = variant.restore(entry["labels"], tensors)
-    context.steps, context.gradient_steps = entry["steps"], entry["gradient_steps"]
-    for term in variant.shared.terms:
-        context.statistics[term.name] = {
-            key: own.numpy() for key, own in group_of(tensors, f"terms.{term.name}").items()
-        }
-    for name in ARRAYS & tensors.keys():
-        setattr(context, name, tensors[name].numpy())
+    arrays = {name: tensor.numpy() for name, tensor in tensors.items()}
+    context.statistics = {term.name: group_of(arrays, f"terms.{term.name}") for term in variant.shared.terms}
+    context.direct_statistics, context.trials = group_of(arrays, "direct_head"), group_of(arrays, "trials")
+    for name, value in (
+        {key: entry[key] for key in COUNTERS} | {key: arrays[key] for key in ARRAYS & arrays.keys()}
+    ).items():
+        setattr(context, name, value)
     context.freeze(variant.shared.device)
     return context
 
@@ -127,7 +143,7 @@ def _inbox(manifest: Manifest, groups: dict[str, Tensors]) -> Inbox:
     if manifest["pending"] is None:
         return inbox
     arrays, words = {name: tensor.numpy() for name, tensor in groups["pending"].items()}, manifest.get("pending_words")
-    inputs = Sequences(arrays["values"], arrays["lengths"], words and dict(words))
+    inputs = Sequences(arrays["values"], arrays["lengths"], words and dict(words), *map(arrays.get, _OPTIONAL))
     return inbox.adding(
         Observations(inputs, Targets(indices=arrays["indices"], **manifest["pending"]), arrays["arrivals"])
     )

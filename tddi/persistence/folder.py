@@ -12,6 +12,8 @@ import safetensors.torch
 import torch
 from filelock import FileLock
 
+from tddi.data.inputs import Form
+from tddi.encoders import check_identity
 from tddi.files import write_atomically
 from tddi.method.variant import OwnParts
 from tddi.persistence.contents import Contents, Manifest, Tensors, rebuild, settings_in, take_apart
@@ -77,9 +79,10 @@ def revision(folder: Path) -> str | None:
     return _digest((folder / MANIFEST).read_bytes()) if (folder / MANIFEST).exists() else None
 
 
-def read_settings(folder: Path) -> Settings:
+def read_summary(folder: Path) -> tuple[Settings, Form | None]:
+    """A model's settings, and the form of its inputs."""
     with _reading(folder) as (manifest, _):
-        return settings_in(manifest)
+        return settings_in(manifest), (manifest["schema"] or manifest["stream"])["form"]
 
 
 @contextmanager
@@ -119,6 +122,8 @@ def _check_parts(manifest: Manifest, own_parts: OwnParts, folder: Path) -> None:
         raise ValueError(f"{folder} was saved with its own {missing}; it holds no code, so pass the same parts again")
     if extra := " or ".join(name for name in given if name not in saved):
         raise ValueError(f"{folder} was saved with no {extra} of its own, so it takes none")
+    if manifest.get("encoder"):
+        check_identity(manifest["encoder"], own_parts.encoder)
     terms = sorted(term.name for term in own_parts.terms)
     if terms != sorted(manifest.get("own_terms", [])):
         raise ValueError(f"{folder} was saved with its own terms {manifest['own_terms']}, but got {terms}")

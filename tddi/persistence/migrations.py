@@ -16,7 +16,7 @@ _SHARED_NAMES = {
     r"memory\.": "center.memory.",
 }
 _CONTEXT_NAMES = {
-    r"(embedding|scale)$": r"processor.\1",
+    r"embedding$": "processor.embedding",
     r"processor\.": "processor.network.module.",
     r"(vocabulary|pairs)$": r"processor.counts.\1",
     r"clues\.": "processor.unseen_words.",
@@ -36,8 +36,10 @@ def _from_format_3(manifest: Manifest, groups: dict[str, Tensors]) -> tuple[Mani
     """Formats 1 and 2 are format 3 with fewer fields."""
     schema, shared = {"task": "classes"} | manifest["schema"], _renamed(groups["shared"], _SHARED_NAMES)
     counts_ngrams, has_memory = schema.pop("grams", False), "center.memory.marginal.hashes" in shared
+    spread, one_step = schema.pop("spread", None), schema.pop("one_step", False)
     if schema["form"] == "vectors":
         variant = "vectors"
+        schema |= {"features": len(spread), "common_spread": spread if one_step else None}
     else:
         variant = "paper" if manifest["settings"]["preset"] == "paper" else "tokens" if counts_ngrams else "cloze"
     if schema["task"] is None:
@@ -49,10 +51,15 @@ def _from_format_3(manifest: Manifest, groups: dict[str, Tensors]) -> tuple[Mani
         if not counts_ngrams:  # they were saved empty
             tensors = {name: tensor for name, tensor in tensors.items() if not name.startswith("gram_")}
         steps = entry["steps_seen"] if variant == "vectors" else int(tensors["pairs"][:, 2].sum())
-        contexts.append(entry | {"steps": steps, "gradient_steps": entry.get("steps_trained", 0)})
-        groups[f"context{number}"] = _renamed(tensors, _CONTEXT_NAMES) | (
-            _unigrams(tensors) if variant == "cloze" else {}
-        )
+        contexts.append(entry | {"steps": steps, "sequences": 0, "gradient_steps": entry.get("steps_trained", 0)})
+        renamed = groups[f"context{number}"] = _renamed(tensors, _CONTEXT_NAMES)
+        if variant == "cloze":
+            renamed |= _unigrams(tensors)
+        if variant == "vectors":
+            mean, spreads = scale = renamed.pop("scale")
+            processor = {"columns": torch.stack([mean, spreads**2]), "frames": steps, "one_step": one_step}
+            processor |= {"first_scale": scale} if schema["task"] else {}
+            renamed |= {f"processor.{name}": torch.as_tensor(value) for name, value in processor.items()}
     terms = _terms(variant, schema.get("spelled", False), 0.5 if has_memory else 0.0)
     return manifest | {"variant": variant, "schema": schema, "terms": terms, "contexts": contexts}, groups
 

@@ -28,8 +28,10 @@ def route_steps(discrepancy: Discrepancy, sequences: Sequences, mask: Mask) -> n
 
 
 def _best(discrepancy: Discrepancy, sequences: Sequences, mask: Mask) -> np.ndarray:
-    costly = [name for name, scorer in discrepancy.of_steps.items() if isinstance(scorer, TopDownScorer)]
-    totals = _from_other_steps(discrepancy, sequences, [name for name in discrepancy.of_steps if name not in costly])
+    costly = [name for name, scorer in discrepancy.step_scorers.items() if isinstance(scorer, TopDownScorer)]
+    totals = _from_other_steps(
+        discrepancy, sequences, [name for name in discrepancy.step_scorers if name not in costly]
+    )
     alive = totals <= totals.min(1, keepdims=True) + MARGIN + _SWING * sequences.lengths[sequences.rows, None]
     wanted = np.logical_or.reduceat(alive & (alive.sum(1, keepdims=True) > 1), sequences.starts)[sequences.rows]
     totals = np.where(alive, totals + _from_other_steps(discrepancy, sequences, costly, wanted), np.inf)
@@ -48,7 +50,7 @@ def _from_other_steps(
     steps, starts, ends = np.arange(sequences.size), sequences.starts[sequences.rows], sequences.ends[sequences.rows]
     totals = np.zeros((sequences.size, discrepancy.count))
     for name, scores in discrepancy.per_step(sequences, names, wanted).items():
-        reach, units = discrepancy.of_steps[name].reach, discrepancy.total({name: scores}) * _UNITS_A_NAT
+        reach, units = discrepancy.step_scorers[name].reach, discrepancy.total({name: scores}) * _UNITS_A_NAT
         running = np.pad(units.clip(-(2**40), 2**40).astype(np.int64).cumsum(0), ((1, 0), (0, 0)))
         first, after = np.maximum(steps - reach[-1], starts), np.minimum(steps - reach[0] + 1, ends)
         totals += (running[first] - running[starts] + running[ends] - running[after]) / _UNITS_A_NAT
@@ -65,7 +67,7 @@ def _from_neighbours(
     pieces = Sequences(sequences.values[windows[inside]], inside.sum(1), sequences.words)
     offsets = (steps[:, None] - windows)[inside]
     pieces, totals = mask(pieces, np.flatnonzero(offsets == 0)), np.zeros(wanted.shape)
-    for name, scorer in discrepancy.of_steps.items():
+    for name, scorer in discrepancy.step_scorers.items():
         reads = (offsets >= scorer.reach[0]) & (offsets <= scorer.reach[-1]) & (offsets != 0)
         if reads.any() and discrepancy.terms[name].weight:
             cells = wanted[pieces.rows] & reads[:, None]

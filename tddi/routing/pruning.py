@@ -17,19 +17,21 @@ def route_pruned(
     contexts: list[str], discrepancy: Discrepancy, calibration: Calibration, sequences: Sequences
 ) -> Routing:
     """A context that is `MARGIN` behind the best gets an infinite discrepancy."""
-    shortlist = SHORTLISTS.get(type(discrepancy.of_steps.get("top_down")))
+    shortlist = SHORTLISTS.get(type(discrepancy.step_scorers.get("top_down")))
     if shortlist is None or not discrepancy.shared.center.in_nats:
         return route(contexts, discrepancy, calibration, sequences)
-    temperature = calibration.temperature(sequences.lengths)
+    temperature = calibration.temperature(discrepancy, sequences.lengths)
     candidates = shortlist(discrepancy, calibration, sequences, MARGIN * temperature[:, None])
+
+    evidence = discrepancy.evidence(sequences)
 
     def scored(rows: np.ndarray, totals: np.ndarray, novelty: np.ndarray) -> dict[str, np.ndarray]:
         size = max(1, PAIRS_AT_ONCE // discrepancy.count)
         for some in (rows[start : start + size] for start in range(0, len(rows), size)):
             terms = candidates.sums(some)
-            own = discrepancy.total(terms)
+            own = np.where(candidates.alive[some], discrepancy.of_sequences(terms, sequences.lengths[some]), np.inf)
             totals[some] = np.where(own > own.min(1, keepdims=True) + candidates.margin[some], np.inf, own)
-            novelty[some] = winners_novelty(discrepancy, calibration, terms, own.argmin(1), sequences.lengths[some])
+            novelty[some] = winners_novelty(discrepancy, calibration, terms, own.argmin(1), evidence[some])
         return {"discrepancy": totals, "novelty": novelty}
 
     # A lone candidate has won, and need not be scored unless someone asks how well it fits.

@@ -33,8 +33,9 @@ class TokenShortlist:
         self, discrepancy: Discrepancy, calibration: Calibration, sequences: Sequences, margin: np.ndarray
     ) -> None:
         self.discrepancy, self.sequences, self.usual_top_down = discrepancy, sequences, calibration.usual_top_down
-        self.margin = margin * min(1, _MOST_TOKEN_TEMPERATURE / float(calibration.temperature(USUAL_LENGTH)))
-        self.scorer = cast(TopDownScorer, discrepancy.of_steps["top_down"])
+        cooling = _MOST_TOKEN_TEMPERATURE / float(calibration.step_temperature(USUAL_LENGTH))
+        self.margin = margin if discrepancy.profile else margin * min(1, cooling)
+        self.scorer = cast(TopDownScorer, discrepancy.step_scorers["top_down"])
         self.judged = np.zeros((len(sequences), discrepancy.count))
         cheap = [name for name in discrepancy.terms if name != "top_down"]
         self.cheap_terms = discrepancy.sums(sequences, cheap, on_chunk=partial(self.scorer.count_judged, self.judged))
@@ -102,25 +103,36 @@ class VectorShortlist:
         self, discrepancy: Discrepancy, calibration: Calibration, sequences: Sequences, margin: np.ndarray
     ) -> None:
         self.discrepancy, self.sequences, self.margin = discrepancy, sequences, margin
-        self.scorer = cast(FrameScorer, discrepancy.of_steps["top_down"])
-        self.costly = [name for name, scorer in discrepancy.of_steps.items() if isinstance(scorer, FrameScorer)]
+        self.scorer = cast(FrameScorer, discrepancy.step_scorers["top_down"])
+        self.costly = [name for name, scorer in discrepancy.step_scorers.items() if isinstance(scorer, FrameScorer)]
         self.cheap_terms = discrepancy.sums(sequences, [name for name in discrepancy.terms if name not in self.costly])
-        self.alive = np.ones((len(sequences), discrepancy.count), bool)
-        cheap = np.zeros(self.alive.shape) + discrepancy.total(self.cheap_terms)
+        lags = np.full((len(sequences), discrepancy.count), -np.inf)
+        leaders = np.zeros((len(sequences), 1), np.int64)
         if self.scorer.lags >= _LEAST_LAGS and discrepancy.count > 1:
             rows = np.flatnonzero(sequences.lengths >= _PARTS * (self.scorer.lags + 1))
             for start in range(0, len(rows), size := max(1, PAIRS_AT_ONCE // (_PARTS * discrepancy.count))):
                 some = rows[start : start + size]
-                self.alive[some] = self._least_lag(sequences.select(some), cheap[some]) <= margin[some]
+                lags[some], leaders[some] = self._least_lags(sequences.select(some))
+        cheap, most = (
+            np.zeros(lags.shape) + discrepancy.total(self.cheap_terms),
+            discrepancy.most_lag(sequences.lengths),
+        )
+        self.alive = np.minimum(lags, most) + cheap - np.take_along_axis(cheap, leaders, axis=1) <= margin
+        self.alive &= cheap - cheap.min(1, keepdims=True) <= margin + most
+        # A limit on the lag is counted from the context that the frames favour, even if that one is out.
+        self.scored = self.alive | (lags <= 0)
 
     def sums(self, rows: np.ndarray) -> Scores:
-        """The terms of some sequences, with an infinite top-down term where a context is out."""
-        terms = self.discrepancy.sums(self.sequences.select(rows), self.costly, self.alive[rows])
-        terms["top_down"][~self.alive[rows]] = np.inf
+        """The terms of some sequences, with an infinite top-down term where a context was not scored."""
+        terms = self.discrepancy.sums(self.sequences.select(rows), self.costly, self.scored[rows])
+        terms["top_down"][~self.scored[rows]] = np.inf
         return terms | {name: sums[rows] for name, sums in self.cheap_terms.items()}
 
-    def _least_lag(self, sequences: Sequences, cheap: np.ndarray) -> np.ndarray:
-        """A cautious guess at how far each context is behind: the more the parts of a sequence disagree, the less."""
+    def _least_lags(self, sequences: Sequences) -> tuple[np.ndarray, np.ndarray]:
+        """A cautious guess at how far each context is behind the leader, and the leader's column.
+
+        The more the parts of a sequence disagree, the smaller the guess.
+        """
         size = self.scorer.lags + 1
         counts = -(-sequences.lengths // size)
         tiles = Sequences(np.empty(counts.sum()), counts)
@@ -132,13 +144,11 @@ class VectorShortlist:
             some = slice(start, start + self.discrepancy.chunk_size)
             add_by_row(sums, part_of[some], self._rough(Chunk(sequences, ends[some] - 1)))
         means = (sums / np.bincount(part_of)[:, None]).reshape(len(sequences), _PARTS, -1)
-        first = (means.mean(1) * sequences.lengths[:, None] + cheap).argmin(1, keepdims=True)
+        first = means.mean(1).argmin(1, keepdims=True)
         leader = np.take_along_axis(means, first[:, None], axis=2)
         # A spike can cost the leader far more than its tile shows, so its own unevenness counts too.
         doubt = _DOUBT * ((means - leader).std(1) + leader.std(1))
-        lag = (means - leader).mean(1)
-        lag = np.minimum(lag, _TRUST_IN_TILES * lag)
-        return (lag - doubt) * sequences.lengths[:, None] + cheap - np.take_along_axis(cheap, first, axis=1)
+        return (_TRUST_IN_TILES * (means - leader).mean(1) - doubt) * sequences.lengths[:, None], first
 
     def _rough(self, chunk: Chunk) -> np.ndarray:
         """About the costly terms of a step near each of a chunk's, from its whole window and without Center."""

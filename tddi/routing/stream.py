@@ -9,7 +9,6 @@ import numpy as np
 
 from tddi.data.sequences import Sequences
 from tddi.method.discrepancy import Discrepancy
-from tddi.method.terms.term import Chunk
 from tddi.routing.calibration import USUAL_LENGTH, Calibration
 
 
@@ -26,7 +25,7 @@ class Stream:
     """A filter over the contexts that the model had when it was made. Its memory does not grow.
 
     Before each token the domain is drawn afresh with `switch_probability`. At 0, the stream agrees with
-    routing all its tokens as one sequence.
+    the sum of the terms of steps. Terms of whole sequences do not count.
     """
 
     def __init__(
@@ -39,7 +38,7 @@ class Stream:
     ) -> None:
         if not 0 <= switch_probability < 1:
             raise ValueError(f"switch_probability must be at least 0 and under 1, but got {switch_probability!r}")
-        if not any(discrepancy.terms[name].weight for name in discrepancy.of_steps):
+        if not any(discrepancy.terms[name].weight for name in discrepancy.step_scorers):
             raise ValueError("a stream needs a term of steps, but all of this model's terms read whole sequences")
         if discrepancy.reach[-1] > 0:
             reach = discrepancy.shared.processor.reach
@@ -47,7 +46,7 @@ class Stream:
         self.contexts = contexts
         self._discrepancy, self._calibration, self._pack = discrepancy, calibration, pack
         self._recent: deque[tuple[np.ndarray, Any]] = deque(maxlen=1 - discrepancy.reach[0])
-        self._temperature = calibration.temperature(USUAL_LENGTH)
+        self._temperature = calibration.step_temperature(USUAL_LENGTH)
         self._log_stay = np.log1p(-switch_probability)
         self._log_enter = np.log(switch_probability / len(contexts)) if switch_probability else -np.inf
         self._log_belief = np.full(len(contexts), -np.log(len(contexts)))
@@ -60,13 +59,18 @@ class Stream:
         self._recent.append((packed.values, packed.words))
         values, words = zip(*self._recent, strict=True)
         recent = Sequences(np.concatenate(values), np.array([len(values)]), packed.words and ChainMap(*words))
-        terms = self._discrepancy.at(Chunk(recent, recent.lengths - 1), self._discrepancy.of_steps)
+        chunk = self._discrepancy.chunk(recent, recent.lengths - 1)
+        terms = self._discrepancy.at(chunk, self._discrepancy.step_scorers)
 
         stayed = self._log_belief + self._log_stay
         prior = np.logaddexp(stayed, self._log_enter)
         # The second factor lets old tokens fade even when no other context is there to switch to.
         kept = np.exp(stayed - prior + self._log_stay)
-        self._run = kept * self._run + [[0], [1], [len(self._recent) == 1]]
+        self._run = kept * self._run + [
+            [0],
+            [1 if chunk.evidence is None else chunk.evidence.item()],
+            [len(self._recent) == 1],
+        ]
         self._run[0] += self._discrepancy.novelty_score(terms)[0]
 
         belief = prior - self._discrepancy.total(terms)[0] / self._temperature
@@ -74,7 +78,9 @@ class Stream:
         best = belief.argmax()
         novelty = self._calibration.novelty(best, *self._run[:, best])
         # The filter has one temperature; what it reports has that of the run so far, as routing would.
-        odds = np.exp((belief - belief[best]) * self._temperature / self._calibration.temperature(self._run[1, best]))
+        odds = np.exp(
+            (belief - belief[best]) * self._temperature / self._calibration.step_temperature(self._run[1, best])
+        )
         return Step(self.contexts[best], odds / odds.sum(), bool(novelty > 0))
 
     def end_sequence(self) -> None:

@@ -9,9 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tddi.data.arrays import distinct, take
+from tddi.data.arrays import commonest, distinct, take
 from tddi.data.sequences import Examples
 
+MOST_TOKENS = 2**18
 _WEIGHTS = np.array([0, 0.01, 0.03, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95])
 
 
@@ -40,6 +41,13 @@ class Counts:
         pairs, inverse = distinct(tokens * base + labels)
         counts = np.bincount(inverse, weights).astype(np.int64)
         return cls(vocabulary, np.stack([pairs // base, pairs % base, counts], axis=1))
+
+    def bounded(self, limit: int) -> Counts:
+        """Without the rarest tokens, if there are more than `limit`."""
+        if len(self.vocabulary) <= limit:
+            return self
+        token, label, count = self.pairs[np.isin(self.pairs[:, 0], commonest(self.tokens, limit))].T  # type: ignore[arg-type]
+        return self.tally(self.vocabulary[token], label, count)
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {"vocabulary": self.vocabulary, "pairs": self.pairs}

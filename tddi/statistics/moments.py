@@ -10,7 +10,6 @@ from torch import Tensor
 from torch.nn import functional
 
 _NEVER_ZERO = 1e-12
-_LEAST_SHARE = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +56,11 @@ class Moments:
             pad(self.scatter, (0, size, 0, size, 0, groups)),
         )
 
+    def mapped(self, columns: Tensor, factor: Tensor, shift: Tensor) -> Moments:
+        """The moments of `vectors[:, columns] * factor + shift`."""
+        scatter = self.scatter[:, columns][:, :, columns] * factor * factor[:, None]
+        return Moments(self.count, (self.mean[:, columns] * factor + shift).to(self.mean), scatter.to(self.scatter))
+
     def variance(self) -> Tensor:
         """Of each dimension, over all groups together."""
         shares = self.count / self.count.sum()
@@ -64,16 +68,24 @@ class Moments:
         return within + shares @ (self.mean - shares @ self.mean).square()
 
 
-def standard_scale(values: np.ndarray, usual_spread: np.ndarray | None = None) -> np.ndarray:
-    """The mean and the spread of each column, `[2, columns]`. One that barely varies borrows from `usual_spread`."""
-    mean, varies = values.mean(0, dtype=np.float64), values.min(0) < values.max(0)
-    spread = values.std(0, dtype=np.float64) * varies
-    if usual_spread is None:
-        usual_spread = np.where(varies, spread, spread[varies].mean() if varies.any() else np.abs(mean).max() or 1)
-    usual_spread = usual_spread * (np.median((spread / usual_spread)[varies]) if varies.any() else 1)
-    return np.stack(
-        [
-            np.where(varies, mean, values[0]),
-            np.where(varies, np.maximum(spread, _LEAST_SHARE * usual_spread), usual_spread),
-        ]
-    )
+def standard_scale(values: np.ndarray) -> np.ndarray:
+    """The mean and the spread of each column, `[2, columns]`."""
+    return scale_of(column_moments(values))
+
+
+def column_moments(values: np.ndarray, earlier: np.ndarray | None = None, earlier_count: int = 0) -> np.ndarray:
+    """The mean and the variance of each column, `[2, columns]`. `earlier` holds those of more values."""
+    varies = values.min(0) < values.max(0)
+    mean = np.where(varies, values.mean(0, dtype=np.float64), values[0])
+    variance = values.var(0, dtype=np.float64) * varies
+    if earlier is None:
+        return np.stack([mean, variance])
+    share, gap = earlier_count / (earlier_count + len(values)), earlier[0] - mean
+    return np.stack([mean + share * gap, share * earlier[1] + (1 - share) * (variance + share * gap**2)])
+
+
+def scale_of(moments: np.ndarray) -> np.ndarray:
+    """The means and spreads for `column_moments`. A constant column borrows the others' spread."""
+    mean, spread = moments[0], np.sqrt(moments[1])
+    borrowed = spread[spread > 0].mean() if spread.any() else np.abs(mean).max() or 1
+    return np.stack([mean, np.where(spread > 0, spread, borrowed)])

@@ -12,11 +12,12 @@ from functools import cached_property
 import numpy as np
 
 from tddi.data import spelling
-from tddi.data.arrays import distinct, one_of_each
+from tddi.data.arrays import commonest, distinct, one_of_each
 from tddi.data.sequences import Sequences
 from tddi.data.tokenizer import stable_hash
 
 _DISCOUNT, _STRENGTH = 0.9, 5.0
+_MOST_GRAMS = 2**16
 _START = -(2**62)
 
 
@@ -34,12 +35,12 @@ class View:
         return grams @ factors + salts
 
     def merged(self, *tallies: np.ndarray) -> np.ndarray:
-        """One tally, in which equal n-grams share a row."""
+        """One tally, in which equal n-grams share a row. Past a limit, the rarest are dropped."""
         rows = np.concatenate(tallies)
         kinds = distinct(self.keys(rows[:, :-1])[:, self.order - 1])[1]
         tally = one_of_each(rows, kinds)
         tally[:, -1] = np.bincount(kinds, rows[:, -1])
-        return tally
+        return tally[commonest(tally[:, -1], _MOST_GRAMS)]
 
     def costs(self, tally: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Keys and their costs in nats, by Kneser-Ney smoothing of `tally`: an n-gram and its count in each row."""
@@ -116,10 +117,17 @@ def _grams(symbols: Sequences, order: int) -> np.ndarray:
     return grams.T
 
 
-def cost_table(tallies: dict[str, np.ndarray], weights: dict[str, float]) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted keys of all views, and their weighted costs."""
-    tables = {name: VIEWS[name].costs(tally) for name, tally in tallies.items()}
-    keys = np.concatenate([keys for keys, _ in tables.values()])
-    costs = np.concatenate([weights[name] * costs for name, (_, costs) in tables.items()])
+def cost_table(
+    tallies: dict[str, np.ndarray], weights: dict[str, float], credit: float = 0
+) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted keys of all views, and their weighted costs. Each token costs `credit` less."""
+    tables = []
+    for name, tally in tallies.items():
+        view = VIEWS[name]
+        keys, costs = view.costs(tally)
+        # Every token looks up the empty history once.
+        once_a_token = keys == view.keys(tally[:1, :-1])[0, view.order] if view in (IDS, WORDS) else 0
+        tables.append((keys, weights[name] * costs - credit * once_a_token))
+    keys, costs = map(np.concatenate, zip(*tables, strict=True))
     order = np.argsort(keys)
     return keys[order], costs[order].astype(np.float32)

@@ -13,14 +13,14 @@ from tddi.statistics.moments import Moments
 from tddi.statistics.regimes import Regimes, covariances, frames_of
 
 _MOST_REGIMES, _MOST_LAGS, _WINDOW_SIZE = 32, 15, 72
+WIDE = 256
 _ITERATIONS, _SAMPLE, _BATCH = 5, 24_000, 2**20
 _MOST_NATS_BEHIND = 4
 
 
-def usual_lags(sequences: Sequences) -> int:
-    """As many frames as fit a small window and half a usual sequence. Wide vectors stand alone."""
-    features, length = sequences.values.shape[1], np.median(sequences.lengths[sequences.lengths > 0])
-    return int(min(max(_WINDOW_SIZE // features - 1, features < _WINDOW_SIZE), _MOST_LAGS, length // 2))
+def usual_lags(features: int) -> int:
+    """As many frames as fit a small window, and at least one. Very wide vectors stand alone."""
+    return min(max(_WINDOW_SIZE // features - 1, int(features <= WIDE)), _MOST_LAGS)
 
 
 def regime_count(windows: float, size: int) -> int:

@@ -86,11 +86,16 @@ class Regimes:
     priors: Tensor
 
     @classmethod
-    def of(cls, moments: Moments, features: int, anchor: Tensor | None = None) -> Regimes:
+    def of(cls, moments: Moments, features: int, anchor: Tensor | None = None, repeats: int = 1) -> Regimes:
+        """With `repeats`, a window is that many independent copies of the moments' vectors."""
         factors = torch.linalg.cholesky(covariances(moments, moments, features, anchor))
+        if repeats > 1:
+            factors = torch.stack([torch.block_diag(*[factor] * repeats) for factor in factors])
         identity = torch.eye(factors.shape[1], dtype=factors.dtype, device=factors.device)
         weight = torch.linalg.solve_triangular(factors, identity, upper=False)
-        weight = torch.cat([-weight @ moments.mean.double()[:, :, None], weight], 2).unflatten(1, (-1, features))
+        weight = torch.cat([-weight @ moments.mean.double().repeat(1, repeats)[:, :, None], weight], 2).unflatten(
+            1, (-1, features)
+        )
         costs = factors.diagonal(dim1=1, dim2=2).log().view(len(moments), -1, features) + math.log(2 * math.pi) / 2
         priors = -(moments.count / moments.count.sum()).log()
         parts = weight.permute(1, 3, 2, 0).flatten(2), costs.sum(2).T[:, None], priors[None]

@@ -7,15 +7,17 @@ import numpy as np
 
 from tddi.data.arrays import add_by_row, sum_runs, without_repeats
 from tddi.data.sequences import Sequences
+from tddi.data.spelling import MOST_LETTERS
 from tddi.method.context import Statistics
 from tddi.method.terms.term import Chunk, Hypotheses, StepScorer, Term
-from tddi.statistics.counts import Counts
+from tddi.statistics.counts import MOST_TOKENS, Counts
 from tddi.statistics.ngrams import IDS, LETTERS, SHAPES, VIEWS, WORDS, Reading, View, cost_table
 from tddi.statistics.postings import Postings, Vocabularies
 from tddi.statistics.table import Sorted
 
 # Contexts that share a table: a key is looked up once for all of them, and takes a number for each.
 _BLOCK = 16
+_SMALL_CONTEXT, _LARGE_CONTEXT = 40, 3000
 
 
 @dataclass
@@ -30,10 +32,10 @@ class Unigram(Term):
     novelty_weight: float = 0.5
 
     def fit(self, sequences: Sequences) -> Statistics:
-        return Counts.tally(sequences.values, np.zeros(sequences.size, np.int64)).arrays()
+        return Counts.tally(sequences.values, np.zeros(sequences.size, np.int64)).bounded(MOST_TOKENS).arrays()
 
     def merge(self, first: Statistics, second: Statistics) -> Statistics:
-        return (Counts(**first) + Counts(**second)).arrays()
+        return (Counts(**first) + Counts(**second)).bounded(MOST_TOKENS).arrays()
 
     def scorer(self, hypotheses: Hypotheses) -> StepScorer:
         return _UnigramScorer(self, hypotheses)
@@ -66,12 +68,17 @@ class NGrams(Term):
 
     Attributes:
         views: The weight of each: `ids` alone, or `words`, `shapes` and `letters`.
+        size_credit: A small context finds any text unlikely, its own included. So a context of `n` tokens pays
+            `size_credit * log(1 + 3000 / n)` less for each.
+        skips_codes: Whether the letters of a word that is too long to spell in full are ignored.
     """
 
     name, per_step = "bottom_up", True
     weight: float = 1.0
     novelty_weight: float = 0.5
     views: dict[str, float] = field(default_factory=dict)
+    size_credit: float = 0.0
+    skips_codes: bool = False
 
     @property
     def spelled(self) -> bool:
@@ -89,10 +96,11 @@ class NGrams(Term):
         return self.merge(statistics, Reading.of(sequences, self.spelled).tallies())
 
     def scorer(self, hypotheses: Hypotheses) -> StepScorer:
-        return _NGramScorer(hypotheses.statistics(self), self.spelled)
+        return _NGramScorer(self, hypotheses.statistics(self))
 
     def _with_costs(self, tallies: Statistics) -> Statistics:
-        keys, costs = cost_table(tallies, self.views)
+        tokens = max(_SMALL_CONTEXT, tallies[WORDS.name if self.spelled else IDS.name][:, -1].sum())
+        keys, costs = cost_table(tallies, self.views, self.size_credit * np.log1p(_LARGE_CONTEXT / tokens))
         return tallies | {"keys": keys, "costs": costs}
 
 
@@ -100,8 +108,8 @@ class _NGramScorer(StepScorer):
     reach = range(1 - SHAPES.order, 1)
     most_steps, most_cells = 2**17, 2**20
 
-    def __init__(self, statistics: Sequence[Statistics], spelled: bool) -> None:
-        self.spelled = spelled
+    def __init__(self, term: NGrams, statistics: Sequence[Statistics]) -> None:
+        self.term, self.spelled = term, term.spelled
         self.blocks = [_block(statistics[first : first + _BLOCK]) for first in range(0, len(statistics), _BLOCK)]
 
     def __call__(self, chunk: Chunk) -> np.ndarray:
@@ -116,6 +124,8 @@ class _NGramScorer(StepScorer):
         letters, letter_of = without_repeats(reading.letters.values)
         costs = self._costs({WORDS: reading.views[WORDS], SHAPES: shapes, LETTERS: letters})
         spelling = sum_runs(costs[sequences.size + len(shapes) :], reading.letters.starts, letter_of)
+        if self.term.skips_codes:
+            spelling[reading.letters.lengths > MOST_LETTERS] = 0
         return costs[: sequences.size] + costs[sequences.size :].take(shape_of, 0) + spelling.take(reading.word_of, 0)
 
     def _costs(self, grams: dict[View, np.ndarray]) -> np.ndarray:

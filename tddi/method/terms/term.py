@@ -101,6 +101,7 @@ class Chunk:
         steps: Their indices in `sequences`, in order.
         wanted: `[steps, contexts]`. A term may give anything for the other cells.
         oracle: The column of the context whose states Center reads whichever it judges, as in the paper.
+        evidence: How much each step counts, `[steps, 1]`, unless all count in full.
         shared_work: What one term has computed and another needs too.
     """
 
@@ -108,6 +109,7 @@ class Chunk:
     steps: np.ndarray
     wanted: np.ndarray | None = None
     oracle: int | None = None
+    evidence: np.ndarray | None = None
     shared_work: Any = None
 
     @cached_property
@@ -142,9 +144,13 @@ class StepScorer(ABC):
     def __call__(self, chunk: Chunk) -> np.ndarray:
         """`[steps, contexts]`, before the term's weight."""
 
+    def counted(self, chunk: Chunk) -> np.ndarray:
+        """The scores, each as far as its step is evidence."""
+        return self(chunk) if chunk.evidence is None else self(chunk) * chunk.evidence
+
     def add_to(self, totals: np.ndarray, chunk: Chunk) -> None:
         """Add each step's scores to its sequence's row of `totals`."""
-        add_by_row(totals, chunk.rows, self(chunk))
+        add_by_row(totals, chunk.rows, self.counted(chunk))
 
 
 class _PlainStepScorer(StepScorer):

@@ -1,0 +1,156 @@
+"""One call's learning: fit a context, try it on rows that it has not learned yet, and then add those too."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from tddi.data.sequences import Examples, Sequences
+from tddi.data.targets import Label, Targets
+from tddi.data.tokenizer import stable_hash
+from tddi.devices import seeded
+from tddi.method import prediction
+from tddi.method.context import Context
+from tddi.method.variant import Update, Variant
+from tddi.routing.calibration import calibrate
+from tddi.routing.weighting import MOST_TRIALS, has_profile, record_trials
+from tddi.statistics.moments import standard_scale
+from tddi.training.job import Runtime
+
+# A fixed number, so that adding a context costs the same however many there are.
+_RIVALS_FOR_STEPS = 8
+# A context of fewer rows says little about the one that it will become.
+_ESTABLISHED = 4
+# Trials need whole sequences, and a split may have cut long ones.
+_MOST_PIECES_A_SEQUENCE = 1.1
+# In sequences: how much of the heads' record outlasts a call, and how many are enough to compare them.
+_RECORD_KEPT, _ENOUGH_TO_COMPARE = 100, 500
+# A network can learn its few training rows by heart, so on those it must be better by this share of the targets.
+_IN_SAMPLE_HANDICAP = 0.05
+
+
+def learned(
+    variant: Variant,
+    name: str,
+    old: Context | None,
+    others: Mapping[str, Context],
+    inputs: Sequences,
+    targets: Targets,
+    runtime: Runtime,
+) -> Context:
+    """A new context from these data and, without its data, from `old`, which stays as it is.
+
+    `others` are the contexts that are known to be other domains.
+    """
+    answers, labels, scale = encoded(targets, variant.schema.labels, old, variant.keeps_target_scale)
+    examples = Examples(inputs.without_empty(), answers)
+    with seeded(runtime.device, variant.settings.seed, stable_hash(name), old.steps if old else 0) as rng:
+        train, held_out = variant.split(examples, rng)
+        update = Update(name, old, labels, train, held_out, rng, runtime)
+        context = variant.fit(update)
+        context.target_scale, context.sequences = scale, context.sequences + len(examples)
+        learning = _Learning(variant, update, context, others if has_profile(variant.shared) else {})
+        if held_out is train:
+            learning.without_held_out(examples)
+        else:
+            if variant.has_unknown:
+                calibrate(variant.shared, context, list(others.values())[-_RIVALS_FOR_STEPS:], held_out.inputs)
+            learning.with_held_out(examples)
+    context.freeze(runtime.device)
+    return context
+
+
+def encoded(
+    targets: Targets, shared_labels: list[Label], old: Context | None = None, keep_scale: bool = False
+) -> tuple[np.ndarray, list[Label], np.ndarray]:
+    """Each step's label index or standardised number; and the `labels` and `target_scale` that those refer to."""
+    if targets.task == "regression":
+        numbers = targets.numbers
+        # Data that outweighs all before it brings its own scale, since the networks will learn mostly from it.
+        scale = (
+            old.target_scale
+            if old and (keep_scale or old.steps > len(numbers))
+            else standard_scale(numbers[:, None])[:, 0]
+        )
+        return (numbers - scale[0]) / scale[1], [], scale
+    own = [] if old is None else old.labels
+    indices, new = targets.among(shared_labels + own) if targets.task else (targets.indices, [])
+    return indices, own + new, np.array([0.0, 1.0])
+
+
+@dataclass(frozen=True)
+class _Learning:
+    """What is left to do once the variant has fitted `context` to `update.train`."""
+
+    variant: Variant
+    update: Update
+    context: Context
+    rivals: Mapping[str, Context]
+
+    def with_held_out(self, examples: Examples) -> None:
+        variant, context, train, held_out = self.variant, self.context, self.update.train, self.update.held_out
+        pieces = (len(train) + len(held_out)) / len(examples)
+        self._add_to_direct_head(self.update.old, train)
+        self._compare_heads(context, held_out)
+        if pieces <= _MOST_PIECES_A_SEQUENCE:
+            variant.add_whole_sequences(context, self.update.old, train.inputs)
+            self._try(context, held_out.inputs, train.inputs)
+        variant.absorb(context, held_out)
+        source, rest = (context, held_out) if pieces == 1 else (self.update.old, examples)
+        variant.add_whole_sequences(context, source, rest.inputs)
+        self._add_to_direct_head(source, rest)
+
+    def without_held_out(self, examples: Examples) -> None:
+        """The old context stands in for the new one or, if it is too small, one made of most of the rows."""
+        variant, context, old = self.variant, self.context, self.update.old
+        variant.add_whole_sequences(context, old, examples.inputs)
+        self._add_to_direct_head(old, examples)
+        if old is not None:
+            self._compare_heads(old, examples)
+        else:
+            self._compare_heads(context, examples, _IN_SAMPLE_HANDICAP)
+        if not self.rivals:
+            return
+        if old is not None and old.sequences >= _ESTABLISHED:
+            self._try(old, examples.inputs, None)
+        elif len(examples) > 1:
+            tried, rest = np.split(self.update.rng.permutation(len(examples)), [(len(examples) + 2) // 4])
+            known = examples.select(rest)
+            stand_in = variant.counted_context(known, context.labels, self.update.rng)
+            variant.add_whole_sequences(stand_in, None, known.inputs)
+            self._try(stand_in, examples.inputs.select(tried), known.inputs)
+
+    def _try(self, tried: Context, rows: Sequences, known: Sequences | None) -> None:
+        """A copy of a known row would pass for a triumph, so it is left out."""
+        if not self.rivals:
+            return
+        rows = rows.select(self.update.rng.permutation(len(rows))[:MOST_TRIALS])
+        copies = {row.tobytes() for row in known or ()}
+        if len(rows := rows.select(np.array([row.tobytes() not in copies for row in rows]))):
+            record_trials(self.variant.shared, self.context, tried, self.rivals, rows)
+
+    def _add_to_direct_head(self, source: Context | None, examples: Examples) -> None:
+        if (head := self.variant.direct_head) is not None:
+            statistics = {} if source is None else source.direct_statistics
+            self.context.direct_statistics = head.add(statistics, examples.inputs, self._targets(examples))
+
+    def _compare_heads(self, tried: Context, examples: Examples, handicap: float = 0) -> None:
+        """Add the errors of the network's head and of the direct one to their record."""
+        variant, context, old = self.variant, self.context, self.update.old
+        if variant.direct_head is None or variant.shared.action_model is None:
+            return
+        examples = examples.select(slice(_ENOUGH_TO_COMPARE))
+        targets, direct = self._targets(examples), variant.direct_head.predictor(tried)
+        if direct is None:
+            return
+        answers = prediction.network_answers(variant.shared, tried, examples.inputs), direct(examples.inputs)
+        misses = np.square(np.subtract(answers, targets, dtype=np.float64))
+        misses, scale = (misses > 0, 1) if variant.schema.task == "classes" else (misses, targets.var())
+        errors = misses.mean(1) + np.array([handicap * scale, 0])
+        kept = min(old.sequences, _RECORD_KEPT) * old.steps / context.steps if old else 0
+        context.head_errors = (kept * context.head_errors + len(examples) * errors) / (kept + len(examples))
+
+    def _targets(self, examples: Examples) -> np.ndarray:
+        targets = examples.labels[examples.inputs.starts] if self.variant.schema.per_sequence else examples.labels
+        mean, spread = self.context.target_scale
+        return mean + spread * targets if self.variant.schema.task == "regression" else targets

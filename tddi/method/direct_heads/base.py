@@ -1,0 +1,27 @@
+"""What a direct head is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+
+from tddi.data.sequences import Sequences
+from tddi.method.context import Context, Statistics
+from tddi.method.shared import Schema
+
+Predictor = Callable[[Sequences], np.ndarray]
+
+
+class DirectHead(ABC):
+    """Targets are label indices or real numbers as they were given, one for each step or each sequence."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+
+    @abstractmethod
+    def add(self, statistics: Statistics, inputs: Sequences, targets: np.ndarray) -> Statistics:
+        """A context's statistics, which start empty, after more examples."""
+
+    @abstractmethod
+    def predictor(self, context: Context) -> Predictor | None:
+        """None if this context's targets do not suit the head."""
