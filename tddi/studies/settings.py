@@ -86,22 +86,24 @@ class _Natural(Columns):
         target: The column to predict. By default target, tags or label; '' measures routing alone.
         task: By default, targets with decimals are real numbers and others are classes.
         test: The test data. By default test.* beside a folder's train.*, or else the end of each domain.
+        shots: Train on this many rows of each domain, drawn by the seed. By default on all.
         orders: How many orders of the domains to learn: the data's own, smallest first, then random ones.
         subset: Labels of whole sequences, such as walking,jogging, whose routing error is also given together.
         encoder: A Hugging Face model whose vectors the model and the vector rivals read.
-        rival_encoder: A Hugging Face model for one more rival, LDA on its sentence embeddings.
-        rivals: Tune and measure the rival routers.
+        rival_encoder: A Hugging Face model for two rivals, LDA and logistic regression on its sentence embeddings.
+        rivals: Tune and measure the rival routers: true, false, or joint for the jointly trained ones alone.
         controls: Train again without targets, and with a static Center.
     """
 
     target: str | None = None
     task: _Task | None = None
     test: str | None = None
+    shots: int | None = None
     orders: int = 1
     subset: list[str | int] | str | int | None = None
     encoder: str | None = None
     rival_encoder: str | None = None
-    rivals: bool = True
+    rivals: bool | Literal["joint"] = True
     controls: bool = True
 
     @property
@@ -156,6 +158,10 @@ class ExperimentSettings(_Study, _Natural):
         self._refuse(_FOR_RECIPES, "is for recipes, not for --shift natural")
         Columns.__post_init__(self)
         check_count("orders", self.orders, most=1000)
+        if self.shots is not None:
+            check_count("shots", self.shots)
+        if self.rivals not in (True, False, "joint"):
+            raise ValueError(f"rivals must be true, false or joint, but got {self.rivals!r}")
         if self.task is not None:
             check_choice("task", self.task, _Task)
         if self.data is None:

@@ -48,9 +48,16 @@ class Split:
 
     def sample(self, most: int, seed: int) -> Rows:
         """Up to `most` test rows of each domain, at random."""
+        return self.test.select(np.sort(self._drawn(self.test, most, seed)))
+
+    def with_shots(self, shots: int, seed: int) -> "Split":
+        """The same test, and up to `shots` training rows of each domain, at random."""
+        # Domain by domain, so that the draw cannot change the order of `names`.
+        return replace(self, train=self.train.select(self._drawn(self.train, shots, seed)))
+
+    def _drawn(self, rows: Rows, most: int, seed: int) -> np.ndarray:
         rng = np.random.default_rng(seed)
-        chosen = [rng.permutation(rows)[:most] for rows in self.by_domain(self.test)]
-        return self.test.select(np.sort(np.concatenate(chosen)))
+        return np.concatenate([np.sort(rng.permutation(own)[:most]) for own in self.by_domain(rows)])
 
 
 def read_split(

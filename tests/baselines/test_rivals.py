@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from tddi.baselines.features import NGrams, Signals
+from tddi.baselines.joint import MiniRocket
 from tddi.baselines.tuning import search
 from tddi.data.rows import Rows
-from tddi.studies.natural.rivals import outcomes, rivals_for
+from tddi.studies.natural.rivals import joint_rivals_for, outcomes, rivals_for
 from tddi.studies.split import Split
 
 
@@ -70,3 +71,54 @@ def test_test_rows_change_no_setting_and_no_other_choice():
         rivals = {name: rival for name, rival in rivals_for(data, 0).items() if name != "autoencoder"}
         results.append([(o.setting, o.validation_error, o.choices[0]) for _, o in outcomes(rivals, data)])
     assert results[0] == results[1]
+
+
+@pytest.mark.parametrize("rows", [signals, ids])
+@pytest.mark.parametrize("count", [1, 5])
+def test_rivals_are_tuned_on_five_rows_and_take_their_first_setting_on_one(rows, count):
+    # No label occurs twice, so no label has an end to hold out.
+    split = Split("test", replace(rows(count, 0), targets=list(range(2 * count))), rows(3, 1))
+    rivals = rivals_for(split, 0) | (joint_rivals_for(split, 0) if rows is ids else {})
+    for name, outcome in outcomes(rivals, split):
+        assert len(outcome.choices) == 6
+        assert (outcome.validation_error is None) == (count == 1)
+        assert count > 1 or outcome.setting == {key: values[0] for key, values in rivals[name].grid.items()}
+
+
+@pytest.mark.parametrize(
+    ("train", "test"),
+    [
+        (["walking home", "a red table"], ["tables", "walked"]),  # no word in common
+        ([[1, 2, 3], [3, 2, 1]], [[2, 1], [2, 3]]),  # the same ids in another order
+        ([[1111, 5], [2, 6]], [[111, 11111, 2], [22, 222, 1111]]),  # digits that mislead
+    ],
+)
+def test_the_joint_svm_reads_characters_of_text_and_pairs_of_ids(train, test):
+    split = Split("test", Rows(train, None, ["a", "b"]), Rows(test))
+    ((name, outcome),) = outcomes(joint_rivals_for(split, 0), split)
+    assert (name, outcome.joint, outcome.choices.tolist()) == ("joint_svm", True, [1, 0])
+
+
+def waves(lengths, seed):
+    """Domains that differ in pitch, at a tiny scale, beside a constant channel."""
+    rng, inputs = np.random.default_rng(seed), []
+    for row, length in enumerate(lengths):
+        wave = 1e-9 * np.sin((0.5, 2.5)[row % 2] * np.arange(length) + rng.uniform(0, 7))
+        inputs.append(np.stack([wave, np.full(length, 1000.0)], axis=1))
+    return Rows(inputs, domains=["low", "high"] * (len(lengths) // 2))
+
+
+@pytest.mark.parametrize(("train", "test"), [(range(20, 40), [15, 15, 30, 30, 60, 60]), ([6] * 20, [6] * 6)])
+def test_minirocket_reads_unequal_and_short_sequences(train, test):
+    pytest.importorskip("aeon")
+    split = Split("test", waves(train, 0), waves(test, 1))
+    outcome = dict(outcomes(joint_rivals_for(split, 0), split))["joint_minirocket"]
+    assert outcome.choices.tolist() == [0, 1] * 3
+
+
+def test_minirocket_pads_with_the_mean_or_stretches():
+    pytest.importorskip("aeon")
+    for lengths, wanted in {"padded": [-1, 1, *[0] * 7], "stretched": np.linspace(-1, 1, 9)}.items():
+        rocket = MiniRocket(lengths)
+        rocket.learn([[[1.0, 0], [5.0, 0]], [[5.0, 0], [1.0, 0]]], np.arange(2))
+        assert rocket._collection([[[1.0, 0], [5.0, 0]]])[0, 0] == pytest.approx(wanted)

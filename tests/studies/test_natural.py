@@ -1,4 +1,5 @@
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import tddi
 from tddi.cli import main
 from tddi.data.layout import Columns
 from tddi.data.rows import Rows
-from tddi.studies.natural import parts
+from tddi.studies.natural import parts, summary
 from tddi.studies.natural.study import domain_orders
 from tddi.studies.split import Split, held_out_ends, read_split
 
@@ -69,8 +70,10 @@ def test_rivals_controls_and_orders_are_measured(run):
     results, metrics = run[0], run[0]["metrics"]
     for name in ("bottom_up", "static_center", "target_free", *results["rivals"]):
         assert metrics[f"error_subset_{name}"] == 0 < metrics[f"error_sequence_{name}"]
-    assert len(results["rivals"]) == 8
-    assert metrics["error_sequence_best_rival"] == min(metrics[f"error_sequence_{n}"] for n in results["rivals"])
+    replay_free = [name for name, rival in results["rivals"].items() if not rival["joint"]]
+    assert (len(replay_free), results["rivals"].keys() - replay_free) == (8, {"joint_svm"})
+    assert metrics["error_sequence_best_rival"] == min(metrics[f"error_sequence_{name}"] for name in replay_free)
+    assert metrics["error_sequence_best_joint"] == metrics["error_sequence_joint_svm"]
     assert [[SIZES[name] for name in order["order"]] for order in results["orders"]] == [[60, 30, 45], [30, 45, 60]]
     assert metrics["accuracy_gap_worst"] == max(o["accuracy_oracle"] - o["accuracy_routed"] for o in results["orders"])
 
@@ -119,6 +122,49 @@ def test_one_file_is_split_with_no_row_lost_but_empty_ones(tmp_path):
     assert split.test.domains == ["a", "b"]
 
 
+def test_shots_are_drawn_by_the_seed_and_keep_the_order_of_domains():
+    rows = Rows([f"{domain}{row}" for row, domain in enumerate("bac" + "ab" * 20)], None, list("bac" + "ab" * 20))
+    draws = [Split("test", rows, rows).with_shots(3, seed) for seed in (0, 0, 1)]
+    assert draws[0].train.inputs == draws[1].train.inputs != draws[2].train.inputs
+    for split in draws:
+        assert split.train.domains == [text[0] for text in split.train.inputs] == list("bbbaaac")
+        assert (len(set(split.train.inputs)), split.test) == (7, rows)
+
+
+def test_the_command_takes_shots_from_a_file_and_marks_the_joint_rivals(folder, tmp_path, capsys):
+    (tmp_path / "few.yaml").write_text(json.dumps(TINY | {"shots": 1, "controls": False}))
+    main(["experiment", f"--config={tmp_path / 'few.yaml'}", f"--data={folder}", f"--out={tmp_path}", "--rivals=joint"])
+    results = json.loads((tmp_path / "results.json").read_text())
+    assert (results["data"]["train_sequences"], results["data"]["test_sequences"]) == ([1, 1, 1], [20, 10, 15])
+    assert list(results["rivals"]) == ["joint_svm"]
+    assert "error_sequence_best_rival" not in results["metrics"]
+    for text in (capsys.readouterr().out, (tmp_path / "report.html").read_text()):
+        assert all(part in text for part in ("(1-shot)", "TF-IDF and SVM (trained jointly)", "not tuned"))
+
+
+@pytest.mark.parametrize(
+    ("run", "options", "message"),
+    [
+        (tddi.experiment, {"shots": 2.5}, "shots must be a whole number"),
+        (tddi.experiment, {"shots": True}, "shots must be a whole number"),
+        (tddi.experiment, {"rivals": "svm"}, "rivals must be true, false or joint"),
+        (tddi.compare, {"shots": 5}, "--shots is for tddi experiment"),
+    ],
+)
+def test_shots_and_rivals_are_checked(run, options, message, folder):
+    with pytest.raises(ValueError, match=message):
+        run(folder, shift="natural", **options)
+
+
+def test_without_aeon_the_run_says_what_it_left_out(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "aeon", None)
+    rows = [{"features": [[row + step / 9] for step in range(9)], "domain": "ab"[row % 2]} for row in range(8)]
+    data = write(tmp_path / "a.jsonl", rows)
+    results = tddi.experiment(data, out=tmp_path, rivals="joint", controls=False, **TINY)
+    assert (results["rivals"], list(results["rivals_left_out"])) == ({}, ["joint_minirocket"])
+    assert summary.headline(results).endswith("was left out, as it needs aeon: pip install 'tddi[aeon]'")
+
+
 def test_orders_differ_and_run_out():
     rows = Rows(["x"] * 6, None, list("aaabcc"))
     orders = domain_orders(Split("test", rows, rows), 9, seed=0)
@@ -144,6 +190,9 @@ def test_the_static_center_ignores_the_past():
         ("experiment --shift natural --data ab.jsonl --test abc.jsonl", "'c' is not in the training data"),
         ("experiment --shift natural --data abc.jsonl", "'c' has too few rows"),
         ("experiment --shift natural --data none.jsonl", "--domain"),
+        ("experiment --shots 5", "--shots needs --shift natural"),
+        ("experiment --rivals joint", "--rivals needs --shift natural"),
+        ("experiment --shift natural --data ab.jsonl --shots 0", "shots must be a whole number of at least 1"),
         ("sweep --shifts permuted,natural", "recipes only"),
     ],
 )
@@ -187,4 +236,5 @@ def test_an_encoder_reads_each_text_once_for_the_model_and_the_rivals(folder, mo
     )
     assert len(seen) == len(set(seen)) == 135 + 45
     assert results["metrics"]["error_subset"] == results["metrics"]["error_subset_embedding_lda"] == 0
+    assert results["metrics"]["error_subset_joint_logistic"] == 0
     assert results["rivals"]["centroid"]["setting"]["features"] in ("normalised", "standardised")

@@ -9,6 +9,7 @@ from sklearn.metrics import confusion_matrix
 from tddi.studies.curriculum import Model
 from tddi.studies.natural.evaluation import Trial
 from tddi.studies.natural.parts import EncodedOnce
+from tddi.studies.natural.rivals import left_out
 from tddi.studies.natural.study import Study
 from tddi.studies.recipe_study import Clock, Results, circumstances, flat_errors
 from tddi.studies.settings import ExperimentSettings
@@ -19,6 +20,8 @@ def read_natural(settings: ExperimentSettings) -> Split:
     """The data, once it is known to suit the settings."""
     split = read_split(str(settings.data), settings.columns, settings.test, settings.test_share, settings.task)
     split = replace(split, test=split.sample(settings.test_sentences, settings.seed))
+    if settings.shots is not None:
+        split = split.with_shots(settings.shots, settings.seed)
     labels = set(map(str, sequence_labels(split.test) or ()))
     if absent := [label for label in settings.subset_labels if label not in labels]:
         raise ValueError(f"--subset: no test sequence of {split.name} has the label {absent[0]!r}")
@@ -58,11 +61,12 @@ def run_natural(
             "test_sequences": [len(rows) for rows in split.by_domain(split.test)],
         },
         "model": type(model).__name__,
-        "metrics": flat_errors(routers | rivals) | figures | _extremes(orders, list(rivals.values())),
+        "metrics": flat_errors(routers | rivals) | figures | _worst(orders) | _best(rivals, tunings),
         "domains": split.names,
         "contexts": dict(zip(model.contexts, trial.membership.tolist(), strict=True)),
         "routers": routers | rivals,
         "rivals": tunings,
+        "rivals_left_out": left_out(split) if settings.rivals else {},
         "orders": orders,
         "confusion": confusion_matrix(trial.truth, trial.choices).tolist(),
         "mae_by_stage" if split.is_regression else "accuracy_by_stage": stages,
@@ -82,9 +86,18 @@ def _encoders(split: Split, settings: ExperimentSettings, device: str) -> tuple[
     )
 
 
-def _extremes(orders: list[Results], rivals: list[Results]) -> dict[str, float]:
-    """The model's worst figures over the orders, and the best of any rival."""
-    worst = {key for key in ("error_sequence", "accuracy_gap", "mae_gap") if key in orders[0]}
-    best = {key for rival in rivals for key in ("error_sequence", "error_subset") if key in rival}
-    figures = {f"{key}_worst": max(order[key] for order in orders) for key in sorted(worst)}
-    return figures | {f"{key}_best_rival": min(rival[key] for rival in rivals) for key in sorted(best)}
+def _worst(orders: list[Results]) -> dict[str, float]:
+    """The model's worst figures over the orders."""
+    keys = [key for key in ("accuracy_gap", "error_sequence", "mae_gap") if key in orders[0]]
+    return {f"{key}_worst": max(order[key] for order in orders) for key in keys}
+
+
+def _best(rivals: dict[str, Results], tunings: dict[str, Results]) -> dict[str, float]:
+    """The best figures of any replay-free rival and, apart, of any jointly trained one."""
+    figures: dict[str, float] = {}
+    for name, errors in rivals.items():
+        for key in ("error_sequence", "error_subset"):
+            if key in errors:
+                best = f"{key}_best_{'joint' if tunings[name]['joint'] else 'rival'}"
+                figures[best] = min(errors[key], figures.get(best, 1.0))
+    return figures

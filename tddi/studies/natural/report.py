@@ -15,6 +15,8 @@ def natural_report(results: dict[str, Any]) -> str:
         text += f" The subset is the labels {', '.join(map(str, subset)) if isinstance(subset, list) else subset}."
     if results["rivals"]:
         text += " Each rival learns named domains, with the setting that did best on the end of the training data."
+    if any(rival["joint"] for rival in results["rivals"].values()):
+        text += " A rival that is trained jointly sees all domains' rows at once, so it is not a continual learner."
     sections = [Section("Results", text, tables=summary.tables(results)), *report.timeline(results)]
     if len(results["orders"]) > 1:
         text = "The first domain also pretrains. The other figures on this page are of the first order."

@@ -14,7 +14,7 @@ from tddi.studies.evaluation import STAGE_SENTENCES
 from tddi.studies.metrics import forgetting
 from tddi.studies.natural.evaluation import Trial, errors
 from tddi.studies.natural.parts import EncodedOnce, StaticCenter
-from tddi.studies.natural.rivals import outcomes, rivals_for
+from tddi.studies.natural.rivals import joint_rivals_for, outcomes, rivals_for
 from tddi.studies.recipe_study import Clock, Results, new_model, new_router
 from tddi.studies.settings import ExperimentSettings
 from tddi.studies.split import Split
@@ -84,7 +84,10 @@ class Study:
         inputs = self.split.train.inputs + self.split.test.inputs
         encoders = self.options.get("encoder"), embedder
         encoded, embedded = (None if encoder is None else [*map(encoder, inputs)] for encoder in encoders)
-        rivals = rivals_for(self.split, self.settings.seed, encoded, embedded)
+        rivals = (
+            {} if self.settings.rivals == "joint" else rivals_for(self.split, self.settings.seed, encoded, embedded)
+        )
+        rivals |= joint_rivals_for(self.split, self.settings.seed, embedded or encoded)
         routers, tunings = {}, {}
         for name, outcome in tqdm(
             outcomes(rivals, self.split), "rivals", len(rivals), disable=not self.options["verbose"]

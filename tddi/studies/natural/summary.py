@@ -15,6 +15,9 @@ _RIVALS = {
     "word_bayes": "word naive Bayes",
     "character_bayes": "character naive Bayes",
     "embedding_lda": "LDA on embeddings",
+    "joint_svm": "TF-IDF and SVM (trained jointly)",
+    "joint_logistic": "logistic regression on embeddings (trained jointly)",
+    "joint_minirocket": "MiniRocket (trained jointly)",
 }
 _ERRORS = {"error_sequence": "sequence", "error_subset": "subset", "error_first_10": "first 10 steps"}
 _OTHERS = {
@@ -40,9 +43,11 @@ def headline(results: dict[str, Any]) -> str:
     settings, data = results["settings"], results["data"]
     windows = "" if settings["contexts"] is None else f" in {settings['contexts']} windows"
     encoder = "" if settings["encoder"] is None else f" on {settings['encoder']}"
+    shots = "" if settings["shots"] is None else f" ({settings['shots']}-shot)"
+    absent = "".join(f".\n{_RIVALS[name]} was left out, as {why}" for name, why in results["rivals_left_out"].items())
     return (
-        f"{data['name']}: {len(results['domains'])} natural domains{windows}, {results['model']}{encoder}, "
-        f"width {settings['width']}, seed {settings['seed']}, {sum(data['test_sequences']):,} test sequences"
+        f"{data['name']}: {len(results['domains'])} natural domains{shots}{windows}, {results['model']}{encoder}, "
+        f"width {settings['width']}, seed {settings['seed']}, {sum(data['test_sequences']):,} test sequences{absent}"
     )
 
 
@@ -72,7 +77,8 @@ def _tuning_table(results: dict[str, Any]) -> Table:
     table = [["rival: chosen setting", "validation error", "seconds"]]
     for name, rival in results["rivals"].items():
         chosen = ", ".join(f"{key} {value}".removeprefix("features ") for key, value in rival["setting"].items())
-        table.append([f"{_RIVALS[name]}: {chosen}", percent(rival["validation_error"]), f"{rival['seconds']:.1f}"])
+        error = "not tuned" if rival["validation_error"] is None else percent(rival["validation_error"])
+        table.append([f"{_RIVALS[name]}: {chosen}", error, f"{rival['seconds']:.1f}"])
     return table
 
 
