@@ -13,7 +13,7 @@ from tddi.studies.summary import ROUTERS, headline, tables
 COLOURS = dict(zip(ROUTERS, ("#0b57d0", "#56b4e9", "#8c8c8c", "#e69f00", "#009e73", "#cc79a7"), strict=True))
 COLOURS |= {"bottom_up": "#8c8c8c", "static_center": "#e69f00", "named": "#009e73"}
 AS_PERCENT = FuncFormatter(lambda fraction, _: f"{100 * fraction:g}%")
-_MOST_LABELLED_CELLS = 12
+_MOST_LABELLED_CELLS, _MOST_LARGE_CELLS = 12, 50
 
 
 def experiment_report(results: dict[str, Any]) -> str:
@@ -54,11 +54,16 @@ def stages(results: dict[str, Any], measure: str, key: str = "accuracy") -> Sect
     """`key` is `accuracy`, shown in percent, or `mae`."""
     scores = np.array(results[f"{key}_by_stage"])
     labels = np.char.mod("%.1f", 100 * scores) if key == "accuracy" else np.char.mod("%.3g", scores)
+    figure = _matrix(scores, labels, "tested on domain", "after stage")
+    if max(scores.shape) > _MOST_LABELLED_CELLS:  # the cells have no numbers
+        figure.colorbar(figure.axes[0].images[0], format=AS_PERCENT if key == "accuracy" else None)
+    if len(measured := results.get("stages", ())) in range(1, _MOST_LABELLED_CELLS + 1):
+        figure.axes[0].set_yticks(range(1, len(measured) + 1), measured)
     return Section(
         f"{'Accuracy' if key == 'accuracy' else 'Error'} after each stage",
         f"{measure}, routed blind, on the same sample of sequences. "
         "A column that stays level once learned has not been forgotten.",
-        inline(_matrix(scores, labels, "tested on domain", "after stage")),
+        inline(figure),
     )
 
 
@@ -97,10 +102,12 @@ def _timeline(results: dict[str, Any]) -> Figure:
 
 
 def _matrix(shades: np.ndarray, labels: np.ndarray, across: str, down: str) -> Figure:
-    figure = Figure(figsize=(5.5, 4), layout="constrained")
-    axes = figure.subplots()
     rows, columns = shades.shape
-    axes.imshow(shades, cmap="Blues", vmin=0, aspect="auto", extent=(0.5, columns + 0.5, rows + 0.5, 0.5))
+    size = (9 if columns > _MOST_LARGE_CELLS else 5.5, 8 if rows > _MOST_LARGE_CELLS else 4)
+    figure = Figure(figsize=size, layout="constrained")
+    axes = figure.subplots()
+    extent = 0.5, columns + 0.5, rows + 0.5, 0.5
+    axes.imshow(shades, cmap="Blues", vmin=0, aspect="auto", interpolation="none", extent=extent)
     axes.set(xlabel=across, ylabel=down)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(_MOST_LABELLED_CELLS, integer=True))

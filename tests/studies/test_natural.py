@@ -11,7 +11,7 @@ from tddi.cli import main
 from tddi.data.layout import Columns
 from tddi.data.rows import Rows
 from tddi.studies.natural import parts, summary
-from tddi.studies.natural.study import domain_orders
+from tddi.studies.natural.study import domain_orders, measured_stages
 from tddi.studies.split import Split, held_out_ends, read_split
 
 TINY = {
@@ -163,6 +163,19 @@ def test_without_aeon_the_run_says_what_it_left_out(tmp_path, monkeypatch):
     results = tddi.experiment(data, out=tmp_path, rivals="joint", controls=False, **TINY)
     assert (results["rivals"], list(results["rivals_left_out"])) == ({}, ["joint_minirocket"])
     assert summary.headline(results).endswith("was left out, as it needs aeon: pip install 'tddi[aeon]'")
+
+
+def test_many_domains_are_measured_at_a_few_stages_and_their_mistakes_are_listed(tmp_path):
+    # The last domain's test row is the first one's text, and is the only mistake.
+    rows = [{"text": f"w{number} x{number}", "domain": f"d{number}"} for number in range(36)]
+    write(tmp_path / "train.jsonl", rows * 2)
+    write(tmp_path / "test.jsonl", [*rows[:-1], rows[0] | {"domain": "d35"}])
+    results = tddi.experiment(tmp_path, out=tmp_path / "run", rivals=False, controls=False, **TINY)
+    assert results["stages"] == [6, 12, 18, 24, 30, 36]
+    assert np.sum(results["accuracy_by_stage"], axis=1).tolist() == [6, 12, 18, 24, 30, 35]
+    assert summary.mistake_table(results)[1:] == [["d35", "d0", "1"]]
+    assert "commonest mistakes" in (tmp_path / "run" / "report.html").read_text()
+    assert measured_stages(30) == list(range(1, 31))
 
 
 def test_orders_differ_and_run_out():

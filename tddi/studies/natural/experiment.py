@@ -69,7 +69,8 @@ def run_natural(
         "rivals_left_out": left_out(split) if settings.rivals else {},
         "orders": orders,
         "confusion": confusion_matrix(trial.truth, trial.choices).tolist(),
-        "mae_by_stage" if split.is_regression else "accuracy_by_stage": stages,
+        "mae_by_stage" if split.is_regression else "accuracy_by_stage": list(stages.values()),
+        "stages": list(stages),
         "timeline": curriculum.timeline(),
         **circumstances(model, clock),
     }

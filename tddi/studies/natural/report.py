@@ -1,12 +1,13 @@
 """The report of an experiment on natural domains."""
 
+from dataclasses import replace
 from typing import Any
 
 from tddi.studies import report
 from tddi.studies.natural import summary
 from tddi.studies.page import Section, inline, page
 
-_MOST_LABELS = 30
+_MOST_LABELS = _MOST_DOMAINS = 30
 
 
 def natural_report(results: dict[str, Any]) -> str:
@@ -24,8 +25,13 @@ def natural_report(results: dict[str, Any]) -> str:
     if 0 < len(results["routers"]["tddi"].get("error_by_label", ())) <= _MOST_LABELS:
         text = "Blind routing error on the test sequences of each label."
         sections.append(Section("Error by label", text, tables=[summary.label_table(results)]))
-    domains = Section("Domains", "The figures below use these numbers.", tables=[summary.domain_table(results)])
-    sections += [_curves(results), domains, report.confusion(results), _stages(results)]
+    domains = Section("Domains", "The figures use these numbers.", tables=[summary.domain_table(results)])
+    confusion = report.confusion(results)
+    if len(results["domains"]) <= _MOST_DOMAINS:
+        sections += [_curves(results), domains, confusion, _stages(results)]
+    else:  # a cell is too small to look up, and the long list would bury the figures
+        sections += [_curves(results), replace(confusion, tables=[summary.mistake_table(results)])]
+        sections += [_stages(results), domains]
     return page("TDDI experiment", summary.headline(results), False, sections, report.details(results))
 
 

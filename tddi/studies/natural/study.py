@@ -20,6 +20,7 @@ from tddi.studies.settings import ExperimentSettings
 from tddi.studies.split import Split
 
 _STAGE_BUDGET, _LEAST_STAGE_ROWS = 10_000, 20
+_MOST_STAGES, _SPACED_STAGES = 30, 6
 
 
 @dataclass(frozen=True)
@@ -40,22 +41,22 @@ class Study:
     def errors(self, choices: np.ndarray, early: np.ndarray | None = None) -> Results:
         return errors(self.split, self.settings.subset_labels, choices, early)
 
-    def teach(self, model: Model, curriculum: Curriculum, clock: Clock) -> tuple[list[list[float]], dict[str, float]]:
-        """Each domain's score after each stage, and how much was forgotten."""
+    def teach(self, model: Model, curriculum: Curriculum, clock: Clock) -> tuple[dict[int, list[float]], Results]:
+        """Each domain's score after each measured stage, counted from 1, and how much was forgotten."""
         # Every stage routes every domain's rows under every context, so many domains get fewer rows each.
         size = np.clip(_STAGE_BUDGET // len(self.split.names) ** 2, _LEAST_STAGE_ROWS, STAGE_SENTENCES)
-        sample, stages, met = self.split.sample(int(size), self.settings.seed), [], []
-        training = curriculum.stages(model)
-        for stage in range(len(self.split.names)):
-            with clock("learn" if stage else "pretrain_and_learn_first"):
+        sample, stages, met = self.split.sample(int(size), self.settings.seed), {}, []
+        training, measured = curriculum.stages(model), measured_stages(len(self.split.names))
+        for stage in range(1, len(self.split.names) + 1):
+            with clock("learn" if stage > 1 else "pretrain_and_learn_first"):
                 next(training)
-            if model.contexts:  # a stream's first window may still be open
+            if stage in measured and model.contexts:  # a stream's first window may still be open
                 with clock("evaluate"):
                     trial = Trial(model, curriculum.membership(), self.split, sample)
-                    stages.append([float(scores.mean()) for scores in trial.scores()])
+                    stages[stage] = [float(scores.mean()) for scores in trial.scores()]
                     met.append(trial.membership.any(0))
         name, sign = ("mae_forgetting", -1) if self.split.is_regression else ("forgetting", 1)
-        return stages, {name: forgetting(sign * np.array(stages), np.argmax(met, axis=0))}
+        return stages, {name: forgetting(sign * np.array([*stages.values()]), np.argmax(met, axis=0))}
 
     def orders(self, first: Trial) -> list[Results]:
         """The figures of each order of the domains. `first` has learned the data's own."""
@@ -100,6 +101,12 @@ class Study:
         curriculum = self.curriculum()
         deque(curriculum.stages(model, order), maxlen=0)
         return Trial(model, curriculum.membership(), self.split, self.split.test)
+
+
+def measured_stages(count: int) -> list[int]:
+    """Every stage of a few domains. Of many, some evenly spaced ones, since measuring all takes cubic time."""
+    measured = count if count <= _MOST_STAGES else _SPACED_STAGES
+    return [count * part // measured for part in range(1, measured + 1)]
 
 
 def domain_orders(split: Split, count: int, seed: int) -> list[tuple[int, ...]]:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from tddi.studies.summary import ROUTERS, Table, percent
 
 _RIVALS = {
@@ -37,6 +39,7 @@ _OTHERS = {
 }
 _BY_ORDER = {"error_sequence": "routing error", "accuracy_routed": "accuracy, routed", "accuracy_oracle": "oracle"}
 _BY_ORDER |= {"mae_routed": "MAE, routed", "mae_oracle": "oracle"}
+_MOST_NAMES, _MOST_MISTAKES = 8, 10
 
 
 def headline(results: dict[str, Any]) -> str:
@@ -84,7 +87,7 @@ def _tuning_table(results: dict[str, Any]) -> Table:
 
 def order_table(results: dict[str, Any]) -> Table:
     keys = [key for key in _BY_ORDER if key in results["orders"][0]]
-    rows = [[", ".join(order["order"]), *(_shown(key, order[key]) for key in keys)] for order in results["orders"]]
+    rows = [[_listed(order["order"]), *(_shown(key, order[key]) for key in keys)] for order in results["orders"]]
     return [["order", *map(_BY_ORDER.__getitem__, keys)], *rows]
 
 
@@ -100,6 +103,20 @@ def domain_table(results: dict[str, Any]) -> Table:
         sizes = results["data"]["train_sequences"][number], sum(routed)
         table.append([f"{number + 1}. {name}", *map("{:,}".format, sizes), percent(1 - routed[number] / sum(routed))])
     return table
+
+
+def mistake_table(results: dict[str, Any]) -> Table:
+    """The largest cells of the confusion matrix that are off its diagonal."""
+    counts, names = np.array(results["confusion"]), results["domains"]
+    np.fill_diagonal(counts, 0)
+    cells = sorted(zip(*counts.nonzero(), strict=True), key=lambda cell: -counts[cell])[:_MOST_MISTAKES]
+    rows = [[names[true], names[routed], f"{counts[true, routed]:,}"] for true, routed in cells]
+    return [["commonest mistakes: true domain", "routed to", "test sequences"], *rows]
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(names[:_MOST_NAMES]) + more
 
 
 def _shown(key: str, value: float) -> str:
