@@ -1,11 +1,13 @@
 """The rivals that train on all domains at once. They show what continual learning costs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
+import torch
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, RidgeClassifier, RidgeClassifierCV
 from sklearn.pipeline import make_pipeline, make_union
@@ -80,6 +82,16 @@ class Logistic(_Pipeline):
         super().__init__(Normalizer(), LogisticRegression(C=C, max_iter=300))
 
 
+@contextmanager
+def _keeping_threads() -> Iterator[None]:
+    """Numba shares torch's OpenMP, and would leave it with a thread for every core whatever the user asked for."""
+    threads = torch.get_num_threads()
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
 class MiniRocket:
     """MiniRocket's features (Dempster and others, 2021) with a ridge classifier, which learns one batch.
 
@@ -87,6 +99,7 @@ class MiniRocket:
     to the longest that it learns from, or are `stretched` to that length.
     """
 
+    @_keeping_threads()
     def __init__(self, lengths: str = "padded", seed: int = 0) -> None:
         from aeon.transformations.collection import convolution_based
 
@@ -94,6 +107,7 @@ class MiniRocket:
         self.channels = StandardScaler()
         self.features = make_pipeline(convolution_based.MiniRocket(random_state=seed), StandardScaler(copy=False))
 
+    @_keeping_threads()
     def learn(self, features: Sequence[Any], labels: np.ndarray) -> None:
         self.frames = max(_KERNEL_FRAMES, *map(len, features))
         # A kernel adds channels up, so one in large units would drown the others.
@@ -104,6 +118,7 @@ class MiniRocket:
         search = RidgeClassifierCV(np.logspace(-3, 3, 10)).fit(vectors[sample].astype(np.float64), labels[sample])
         self.ridge = search if len(sample) == len(labels) else RidgeClassifier(search.alpha_).fit(vectors, labels)
 
+    @_keeping_threads()
     def predict(self, features: Sequence[Any]) -> np.ndarray:
         return self.ridge.predict(self.features.transform(self._collection(features)))
 

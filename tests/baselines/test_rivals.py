@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 from tddi.baselines.features import NGrams, Signals
 from tddi.baselines.joint import MiniRocket
@@ -111,9 +112,10 @@ def waves(lengths, seed):
 @pytest.mark.parametrize(("train", "test"), [(range(20, 40), [15, 15, 30, 30, 60, 60]), ([6] * 20, [6] * 6)])
 def test_minirocket_reads_unequal_and_short_sequences(train, test):
     pytest.importorskip("aeon")
-    split = Split("test", waves(train, 0), waves(test, 1))
+    split, threads = Split("test", waves(train, 0), waves(test, 1)), torch.get_num_threads()
     outcome = dict(outcomes(joint_rivals_for(split, 0), split))["joint_minirocket"]
     assert outcome.choices.tolist() == [0, 1] * 3
+    assert torch.get_num_threads() == threads
 
 
 def test_minirocket_pads_with_the_mean_or_stretches():
