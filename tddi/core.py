@@ -127,7 +127,7 @@ class Core:
         """
         snapshot = self._trained()
         discrepancy, sequences = snapshot.discrepancy, self._pack(inputs, snapshot)[0]
-        if unknown := set(names) - {*discrepancy.terms, "top_down", "bottom_up"}:
+        if unknown := set(names) - {*discrepancy.terms, "top_down", "bottom_up", "size"}:
             raise ValueError(f"no term is named {min(unknown)!r}; the model has {list(discrepancy.terms)}")
         column = None if oracle is None else snapshot.column(oracle)
         scores = discrepancy.per_step(sequences, discrepancy.step_scorers.keys() & names, oracle=column)

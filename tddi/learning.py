@@ -137,7 +137,8 @@ class _Learning:
     def _compare_heads(self, tried: Context, examples: Examples, handicap: float = 0) -> None:
         """Add the errors of the network's head and of the direct one to their record."""
         variant, context, old = self.variant, self.context, self.update.old
-        if variant.direct_head is None or variant.shared.action_model is None:
+        if variant.direct_head is None or not variant.compares_heads(context):
+            context.head_errors = np.zeros(2)
             return
         examples = examples.select(slice(_ENOUGH_TO_COMPARE))
         targets, direct = self._targets(examples), variant.direct_head.predictor(tried)

@@ -29,7 +29,7 @@ from transformers import (
 )
 from transformers.utils import logging
 
-from tddi import HuggingFaceEncoder
+from tddi import DomainRouter, HuggingFaceEncoder, load
 from tddi.encoders import SentenceEncoder, as_encoder, check_identity, encode, identity
 
 PIECES = ["[UNK]", "[CLS]", "[SEP]", "the", "cat", "dog", "run", "##s", "##ning", "."]
@@ -70,13 +70,13 @@ def test_a_word_is_the_mean_of_its_pieces(bert):
     folder, states = bert
     pieces = states("the cat ##s run .")
     expected = np.stack([pieces[1], pieces[2:4].mean(0), pieces[4], pieces[5]])
-    for vectors in encode(as_encoder(folder), ["The cats run.", ["the", "cats", "run", "."]]):
+    for vectors in encode(HuggingFaceEncoder(folder), ["The cats run.", ["the", "cats", "run", "."]]):
         np.testing.assert_allclose(vectors, expected, atol=1e-5)
 
 
 def test_words_without_pieces_keep_their_place(bert):
     folder, states = bert
-    vectors, nothing, blank = encode(as_encoder(folder), [["", "cat", "\u200b", "the dog", " "], [], " "])
+    vectors, nothing, blank = encode(HuggingFaceEncoder(folder), [["", "cat", "\u200b", "the dog", " "], [], " "])
     pieces, zeros = states("cat the dog"), np.zeros(8)
     np.testing.assert_allclose(vectors, [zeros, pieces[1], zeros, pieces[2:4].mean(0), zeros], atol=1e-5)
     assert nothing.shape == blank.shape == (0, 8)
@@ -84,7 +84,7 @@ def test_words_without_pieces_keep_their_place(bert):
 
 def test_a_long_text_is_encoded_in_parts(bert):
     folder, states = bert
-    [vectors] = encode(as_encoder(folder), ["the cat the dog the running cat the dog the cat the dog ."])
+    [vectors] = encode(HuggingFaceEncoder(folder), ["the cat the dog the running cat the dog the cat the dog ."])
     first, second, third = states("the cat the dog the run"), states("##ning cat the dog the cat"), states("the dog .")
     expected = [*first[1:6], (first[6] + second[1]) / 2, *second[2:7], *third[1:4]]
     np.testing.assert_allclose(vectors, expected, atol=1e-5)
@@ -136,7 +136,7 @@ def test_a_text_in_which_the_encoder_finds_nothing_has_no_steps():
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
     with pytest.raises(ImportError, match=r"tddi\[hf\]"):
-        as_encoder("any/name")
+        as_encoder("any/name", words=True)
 
 
 def test_a_module_runs_in_evaluation_mode_and_gets_its_modes_back():
@@ -414,3 +414,30 @@ def test_an_encoder_of_numbers_or_a_random_one_has_no_identity():
     rng = np.random.default_rng(0)
     assert identity(nn.Embedding(5, 3)) is None
     assert identity(lambda text: rng.normal(size=4)) is None
+
+
+def test_a_name_adds_the_sentence_embedding_beside_the_text_terms(bert, tmp_path):
+    texts, tests = (
+        {"cats": ["the cat runs.", "the cats run"], "other": ["run the run", "the."]},
+        ["cats run", "", "the"],
+    )
+    router = DomainRouter(encoder=bert[0])
+    for name, rows in texts.items():
+        router.learn(rows, domain=name)
+    assert {"bottom_up", "profile", "embedding"} <= set(router.describe()["terms"])
+    mean = np.mean([row / np.linalg.norm(row) for row in SentenceEncoder(bert[0]).embed(texts["cats"])], axis=0)
+    np.testing.assert_allclose(router._snapshot.contexts["cats"].statistics["embedding"]["mean"], mean, atol=1e-5)
+    router.observe(["the cat"], window=10).save(tmp_path / "model")
+    loaded = load(tmp_path / "model", encoder=bert[0])
+    np.testing.assert_allclose(loaded.route(tests).discrepancy, router.route(tests).discrepancy, atol=1e-4)
+    assert sum(context["steps"] for context in loaded.flush().describe()["contexts"]) == 14
+    with pytest.raises(ValueError, match="pools another way"):
+        load(tmp_path / "model", encoder=HuggingFaceEncoder(bert[0], pooled=True))
+
+
+def test_a_model_of_word_vectors_gets_them_again_from_the_name(bert, tmp_path):
+    router = DomainRouter(encoder=HuggingFaceEncoder(bert[0])).learn(["the cat runs.", "the cats run"], domain="a")
+    router.save(tmp_path / "model")
+    np.testing.assert_array_equal(
+        load(tmp_path / "model", encoder=bert[0]).terms(["cats run"]), router.terms(["cats run"])
+    )

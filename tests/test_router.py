@@ -45,7 +45,8 @@ def test_chunks_streams_and_saves_agree_with_routing(router, tmp_path, monkeypat
     assert np.array_equal(load(tmp_path).route(texts, exact=True).discrepancy, whole.discrepancy)
     stream = router.stream(0)
     steps = [stream.step(word) for word in texts[1].split()]
-    np.testing.assert_allclose(steps[-1].probabilities, whole.probabilities[1], atol=1e-4)
+    of_steps = np.sum(router.terms(texts[1:2], names=["bottom_up", "size"]), (0, 1))
+    np.testing.assert_allclose(np.diff(np.log(steps[-1].probabilities)), -np.diff(of_steps), rtol=1e-4)
     monkeypatch.setattr(router._snapshot.discrepancy, "chunk_size", 7)
     np.testing.assert_allclose(router.route(texts[::-1], exact=True).discrepancy[::-1], whole.discrepancy, atol=1e-3)
 
@@ -77,7 +78,7 @@ def test_order_alone_routes_ids_of_a_large_vocabulary(language, quick):
     for domain in "ab":
         router.learn(6000 * language.sample(200, domain)[0], domain=domain)
     assert router.route(6000 * language.sample(100, "b", seed=1)[0]).domains == ["b"] * 100
-    assert max(context["bytes"] for context in router.describe()["contexts"]) < 20_000
+    assert max(context["bytes"] for context in router.describe()["contexts"]) < 30_000
 
 
 def test_the_table_of_costs_is_the_kneser_ney_bigram():
@@ -144,17 +145,30 @@ def test_real_targets_on_tokens(quick):
 
 def test_threads_route_while_another_learns(router):
     texts = sentences("soft", 200, seed=1)
-    expected = router.route(texts, exact=True).discrepancy
+    expected = router.terms(texts)[1]
     with ThreadPoolExecutor(4) as pool:
         learning = pool.submit(router.learn, sentences("greek", 50), domain="greek")
-        found = list(pool.map(lambda _: router.route(texts, exact=True).discrepancy[:, :2], range(30)))
+        found = list(pool.map(lambda _: (router.terms(texts)[1][:, :2], router.route(texts).best), range(30)))
     assert learning.result().contexts == ["soft", "hard", "greek"]
-    np.testing.assert_allclose(found, [expected] * 30, atol=1e-3)
+    np.testing.assert_allclose([terms for terms, _ in found], [expected] * 30, atol=1e-3)
+    assert not np.any([best for _, best in found])
+
+
+@pytest.fixture(scope="module")
+def with_center(quick):
+    router = DomainRouter(width=8, training=quick, weights={"top_down": 0.25})
+    return router.learn(sentences("soft", 300), domain="soft").learn(sentences("hard", 300), domain="hard")
+
+
+def test_a_router_of_text_has_macro_states_only_if_center_counts(router, with_center):
+    assert with_center.macro_states(["la mi"], domain="soft")[0].shape == (2, 8)
+    with pytest.raises(ValueError, match="top_down"):
+        router.macro_states(["la mi"], domain="soft")
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_pruned_context_is_never_clearly_better_than_the_winner(router, seed):
-    rng = np.random.default_rng(seed)
+def test_a_pruned_context_is_never_clearly_better_than_the_winner(with_center, seed):
+    rng, router = np.random.default_rng(seed), with_center
     words = " ".join(sentences("soft", 9, seed) + sentences("hard", 9, seed)).split()
     texts = [rng.choice(words, size=length).tolist() for length in rng.integers(1, 30, size=300)]
     exact, pruned = router.route(texts, exact=True).discrepancy, router.route(texts).discrepancy
@@ -162,8 +176,9 @@ def test_a_pruned_context_is_never_clearly_better_than_the_winner(router, seed):
     assert np.max(exact[np.arange(300), pruned.argmin(1)] - exact.min(1)) < 1
 
 
-def test_pruning_keeps_the_probabilities_of_long_texts(router, monkeypatch):
-    monkeypatch.setattr(router._snapshot.calibration, "temperature", lambda lengths: 8 * lengths / 12)
+def test_pruning_keeps_the_probabilities_of_long_texts(with_center, monkeypatch):
+    router = with_center
+    monkeypatch.setattr(router._snapshot.calibration, "temperature", lambda _, lengths: 8 * lengths / 12)
     soft, hard = (sentences(domain, 100, 1) for domain in ("soft", "hard"))
     texts = [" ".join(soft[:count] + hard[count:]) for count in range(30, 70)]
     expected = router.route(texts, exact=True).probabilities

@@ -41,7 +41,7 @@ def test_partial_fit_adds_a_class_and_changes_no_other(fitted):
     tests = texts([3, 20, 100], seed=1)
     grown = copy.copy(fitted).partial_fit(texts([100] * 5), [100] * 5)
     assert grown.predict(tests).tolist() == [3, 20, 100]
-    np.testing.assert_allclose(grown.transform(tests)[:, :2], fitted.transform(tests), rtol=1e-5)
+    np.testing.assert_allclose(grown.router_.terms(tests)[1][:, :2], fitted.router_.terms(tests)[1], rtol=1e-5)
 
 
 def test_a_failed_partial_fit_changes_nothing_and_fit_starts_afresh(fitted):

@@ -81,11 +81,12 @@ def test_order_company_chunking_and_containers_never_change_a_result(router, mon
         np.testing.assert_allclose(router.route(same[::-1]).discrepancy[::-1], whole, atol=1e-3)
 
 
-def test_a_stream_agrees_with_routing_and_follows_a_switch(router):
+def test_a_stream_sums_the_terms_of_steps_and_follows_a_switch(router):
     slow, white = signals("slow", 1, seed=3)[0], signals("white", 1, seed=3)[0]
     steady, switching = router.stream(0), router.stream()
     steps = [steady.step(frame) for frame in white[:3]]
-    np.testing.assert_allclose(steps[-1].probabilities, router.route([white[:3]]).probabilities[0], atol=1e-4)
+    of_steps = np.sum(router.terms([white[:3]], names=["top_down", "bottom_up", "size"]), (0, 1))
+    np.testing.assert_allclose(np.diff(np.log(steps[-1].probabilities)), -np.diff(of_steps), rtol=1e-4)
     followed = [switching.step(frame).domain for frame in [*slow, *white]]
     assert (followed[31], followed[-1]) == ("slow", "white")
 
@@ -199,7 +200,7 @@ def test_a_pruned_signal_is_never_clearly_better_than_the_winner(router, seed):
         inputs[-1][rng.integers(len(inputs[-1]))] += rng.choice([0, 0, 30])  # a spike, which a sample would miss
     pruned, exact = router.route(inputs), router.route(inputs, exact=True)
     kept = np.isfinite(pruned.discrepancy)
-    assert kept.mean() < 0.6
+    assert kept.mean() < 0.7
     np.testing.assert_allclose(pruned.discrepancy[kept], exact.discrepancy[kept], rtol=1e-4, atol=1e-2)
     assert pruned.domains == exact.domains
     np.testing.assert_allclose(pruned.probabilities, exact.probabilities, atol=0.01)

@@ -11,6 +11,7 @@ from tddi.discovery.merging import MOST_UNKNOWN
 from tddi.discovery.observations import Observations
 from tddi.discovery.splitting import LEAST_STEPS
 from tddi.method.discrepancy import Discrepancy
+from tddi.method.terms.size import SizeCredit
 from tddi.method.vectors import Vectors
 from tddi.snapshot import Snapshot
 from tddi.statistics.regime_fitting import shares
@@ -78,5 +79,6 @@ def _excess(old: Snapshot, piece: Sequences) -> float:
     for scored, fitted in (halves, halves[::-1]):
         own = variant.counted_context(Examples(fitted, np.zeros(fitted.size)), [], np.random.default_rng(0))
         contest = Discrepancy(old.shared, [*old.contexts.values(), own])
-        differences.append(contest.total(contest.per_step(scored)) @ [1, -1])
+        likelihoods = contest.per_step(scored, contest.step_scorers.keys() - {SizeCredit.name})
+        differences.append(contest.total(likelihoods) @ [1, -1])
     return low_estimate(np.concatenate(differences))

@@ -53,6 +53,10 @@ class Context:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"direct_predictor": None}
 
+    @property
+    def prefers_direct_head(self) -> bool:
+        return bool(self.head_errors[1] <= self.head_errors[0])
+
     def freeze(self, device: torch.device) -> None:
         for module in filter(None, (self.processor, self.head)):
             module.requires_grad_(False).eval().to(device)

@@ -49,7 +49,7 @@ def network_answers(shared: Shared, context: Context, sequences: Sequences) -> n
 
 def answers(shared: Shared, context: Context, sequences: Sequences) -> np.ndarray:
     """Those of the head that has lately done better on rows that it had not learned."""
-    if shared.schema.direct_head is None or context.head_errors[0] < context.head_errors[1]:
+    if shared.schema.direct_head is None or not context.prefers_direct_head:
         return network_answers(shared, context, sequences)
     if context.direct_predictor is None:
         context.direct_predictor = DIRECT_HEADS[shared.schema.direct_head](shared.schema).predictor(context)

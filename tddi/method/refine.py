@@ -49,6 +49,8 @@ _FROM_LEAST_SQUARES = Plan(batch_size=512, rate=1, embedding_rate=8, check_every
 
 def plan(schema: Schema, context: Context, train: Examples) -> Plan | None:
     """None where the closed form has taken an update in, and gradient steps could only do harm."""
+    if schema.direct_head and context.sequences and train.size < _LEAST_BATCH and context.prefers_direct_head:
+        return None
     new_share = _new_label_share(schema, train)
     if new_share < _MOST_NEW_LABEL_SHARE and schema.labels_fix_states and context.head is not None:
         slight = train.size < _SMALL_UPDATE * context.steps and new_share < _RARE_LABELS

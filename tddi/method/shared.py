@@ -41,6 +41,7 @@ class Schema:
         features: The size of a vector.
         common_spread: In a model of single vectors without a profile, the spreads that all contexts are drawn to.
         direct_head: The name of the head that reads the inputs without the ActionModel, if contexts have one.
+        only_direct_head: Whether there is no ActionModel beside it.
     """
 
     form: Form
@@ -59,6 +60,7 @@ class Schema:
     features: int | None = None
     common_spread: list[float] | None = None
     direct_head: str | None = None
+    only_direct_head: bool = False
 
 
 class Shared(nn.Module):

@@ -25,6 +25,7 @@ from tddi.method.part import Ball, Part, Windowed, perceptron
 from tddi.method.shared import Schema, Shared
 from tddi.method.terms.bottom_up import NGrams
 from tddi.method.terms.profile import EmbeddingProfile, HashedProfile
+from tddi.method.terms.size import SizeCredit
 from tddi.method.terms.term import Term
 from tddi.method.terms.top_down import TopDown
 from tddi.method.token_processor import TokenProcessor
@@ -80,8 +81,8 @@ class Tokens(Variant):
         spelled = self.schema.spelled
         # Words and letters are two estimates of one probability, so each counts half.
         views = {"words": 0.5, "shapes": 0.5, "letters": 0.5} if spelled else {"ids": 1.0}
-        ngrams = NGrams(views=views, size_credit=1.35, skips_codes=True)
-        terms: list[Term] = [ngrams, HashedProfile(), *([EmbeddingProfile()] if self.schema.embedded else [])]
+        terms: list[Term] = [NGrams(views=views, skips_codes=True), SizeCredit(1.35), HashedProfile()]
+        terms += [EmbeddingProfile()] if self.schema.embedded else []
         # A context's n-grams already tell part of what Center does, and its spelling and profile the rest.
         # So on text it is trained only beside a task, which needs the processor anyway.
         if center_asked or self.schema.task or not spelled:
@@ -118,10 +119,12 @@ class Tokens(Variant):
         reserved = np.setdiff1d(fingerprints(held_out.inputs), fingerprints(train.inputs))
         share = len(reserved) / (len(train) + len(held_out))
         self = cls(settings, own, replace(schema, possible_tokens=possible, reserved_share=share, spelled=spelled))
-        self.shared.reserved.fill(reserved, np.ones(len(reserved)))
         self.shared.check_parts()
         self._prepare(train, runtime)
         self._choose_terms(runtime)
+        if not self.loss_names:
+            return self
+        self.shared.reserved.fill(reserved, np.ones(len(reserved)))
 
         processor, embedding_rate = self._first_processor(counts, train)
         rows, checked, estimates = processor.training_rows(train, held_out)

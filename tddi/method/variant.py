@@ -110,6 +110,10 @@ class Variant(ABC):
     def has_macro_states(self) -> bool:
         return True
 
+    def compares_heads(self, context: Context) -> bool:
+        """Whether the head on the ActionModel answers where it has done better than the direct head."""
+        return bool(self.schema.direct_head and self.shared.action_model)
+
     def novelty_rule(self, context: Context) -> tuple[bool, float]:
         """Whether a sequence can also be unknown by fitting too well, and the least spread of the score at a step."""
         return False, 0.0

@@ -20,6 +20,7 @@ from tddi.method.prediction import features
 from tddi.method.shared import Schema, Shared
 from tddi.method.terms.frames import FrameBottomUp, FrameTopDown, InnovationSize
 from tddi.method.terms.profile import KernelProfile
+from tddi.method.terms.size import SizeCredit
 from tddi.method.terms.term import Term
 from tddi.method.variant import HELD_OUT_STEPS, OwnParts, Update, Variant
 from tddi.method.vector_processor import VectorProcessor
@@ -33,6 +34,7 @@ from tddi.training.job import Runtime
 
 _CALIBRATION_STEPS, _CALIBRATION_RUN, _HELD_OUT_SHARE = 16_384, 16, 0.2
 _SHORTEST_PIECE = 64
+_ROWS_FOR_A_SCALE = 20
 _SPIKE_SHARE = 0.002
 _DRIFT, _WIDE_FOR_DRIFT = 0.1, 100
 _MOST_PRETRAINING_STEPS = 200_000
@@ -53,7 +55,7 @@ class Vectors(Variant):
     def _networks(self, schema: Schema) -> Shared:
         settings, own, size = self.settings, self.own, schema.features or 0
         units, distance = settings.training.center_units or 64, own.discrepancy or mixture_surprise
-        acts = schema.task and not schema.direct_head
+        acts = schema.task and not schema.only_direct_head
         projection = Part("processor", own.processor or _projection, size, settings.width) if acts else None
         center = Center(own.center or perceptron(PAST, units, units), size, mixture_outputs(size), distance)
         if projection is None:
@@ -64,8 +66,13 @@ class Vectors(Variant):
 
     def _default_terms(self, center_asked: bool) -> list[Term]:
         # Beside the regimes and the profile, Center has changed no error by more than noise.
-        top_down = FrameTopDown(center=0.5 if center_asked else 0.0, size_credit=0.1)
-        return [top_down, FrameBottomUp(), KernelProfile(channels=self.schema.features or 0), InnovationSize()]
+        top_down, channels = FrameTopDown(center=0.5 if center_asked else 0.0), self.schema.features or 0
+        size = SizeCredit(0.1 * channels, small=1, large=10_000)
+        return [top_down, FrameBottomUp(), size, KernelProfile(channels=channels), InnovationSize()]
+
+    def compares_heads(self, context: Context) -> bool:
+        """The classes of signals are left to the direct head, which holds up far better in a later recording."""
+        return super().compares_heads(context) and (self.schema.task == "regression" or context.processor.one_step)
 
     @classmethod
     def pretrained(
@@ -82,7 +89,9 @@ class Vectors(Variant):
         size, direct_head = examples.inputs.values.shape[1], None
         if schema.task and schema.per_sequence and not (own.processor or own.action_model or runtime.loss):
             direct_head = (SignalClassifier if schema.task == "classes" else SignalRegressor).__name__
-        self = cls(settings, own, replace(schema, lags=usual_lags(size), features=size, direct_head=direct_head))
+        alone = direct_head == SignalClassifier.__name__ and bool(examples.inputs.lengths.max() > 1)
+        schema = replace(schema, lags=usual_lags(size), features=size, direct_head=direct_head, only_direct_head=alone)
+        self = cls(settings, own, schema)
         shared = self.shared.to(runtime.device)
         shared.check_parts()
         self._choose_terms(runtime)
@@ -117,6 +126,9 @@ class Vectors(Variant):
         if processor is None or inputs.lengths[mistaken].any():
             processor = self.processor_of(inputs.select(mistaken), update.rng, processor)
         context = Context(processor) if old is None else replace(old, processor=processor)
+        if context.head and self.direct_head and context.sequences < _ROWS_FOR_A_SCALE:
+            # So few rows gave the head a poor scale, so it starts again. The direct head still knows them.
+            context.head, processor.first_scale = None, processor.scale
         if isinstance(context.head, RidgeHead):
             context.head = RidgeHead(context.head.moments.padded(size=len(update.labels) - len(context.labels)))
         context.labels = update.labels

@@ -19,6 +19,7 @@ from tddi.method.shared import Schema
 from tddi.method.terms.bottom_up import NGrams, Unigram
 from tddi.method.terms.frames import FrameBottomUp, FrameTopDown, InnovationSize
 from tddi.method.terms.profile import EmbeddingProfile, HashedProfile, KernelProfile
+from tddi.method.terms.size import SizeCredit
 from tddi.method.terms.term import Term
 from tddi.method.terms.top_down import TopDown
 from tddi.method.variant import OwnParts, Variant
@@ -42,6 +43,7 @@ _TERMS: dict[str, Any] = {
         HashedProfile,
         EmbeddingProfile,
         KernelProfile,
+        SizeCredit,
     )
 }
 _OPTIONAL = ("embeddings", "shares")

@@ -117,17 +117,10 @@ def _grams(symbols: Sequences, order: int) -> np.ndarray:
     return grams.T
 
 
-def cost_table(
-    tallies: dict[str, np.ndarray], weights: dict[str, float], credit: float = 0
-) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted keys of all views, and their weighted costs. Each token costs `credit` less."""
-    tables = []
-    for name, tally in tallies.items():
-        view = VIEWS[name]
-        keys, costs = view.costs(tally)
-        # Every token looks up the empty history once.
-        once_a_token = keys == view.keys(tally[:1, :-1])[0, view.order] if view in (IDS, WORDS) else 0
-        tables.append((keys, weights[name] * costs - credit * once_a_token))
-    keys, costs = map(np.concatenate, zip(*tables, strict=True))
+def cost_table(tallies: dict[str, np.ndarray], weights: dict[str, float]) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted keys of all views, and their weighted costs."""
+    tables = {name: VIEWS[name].costs(tally) for name, tally in tallies.items()}
+    keys = np.concatenate([keys for keys, _ in tables.values()])
+    costs = np.concatenate([weights[name] * costs for name, (_, costs) in tables.items()])
     order = np.argsort(keys)
     return keys[order], costs[order].astype(np.float32)

@@ -32,7 +32,11 @@ class TargetFree:
         self.router.learn(examples.inputs, domain=str(len(self.router.contexts)))
 
     def surprise(self, sequences: Sequences) -> np.ndarray:
-        return np.add(*self.router.terms(sequences))
+        """The profile counts at the last step, when the whole sequence has been seen."""
+        *of_steps, profile = self.router.terms(sequences, names=("top_down", "bottom_up", "size", "profile"))
+        costs = np.sum(of_steps, axis=0)
+        costs[sequences.ends - 1] += profile
+        return costs
 
 
 def sample_sizes(benchmark: Benchmark) -> dict[str, int]:

@@ -114,7 +114,7 @@ def test_a_model_takes_only_the_encoder_that_made_it(monkeypatch, capsys):
     def letters(text):
         return [[len(word), "e" in word, ord(word[0]) / 9] for word in text.split()]
 
-    monkeypatch.setattr("tddi.core.as_encoder", lambda _: letters)
+    monkeypatch.setattr("tddi.core.as_encoder", lambda *_: letters)
     run(f"learn encoded pets.csv --encoder first {SMALL}")
     expected = DomainRouter.load("encoded", encoder=letters).route(TEXTS["NA"] * 4 + TEXTS["007"] * 4).domains
     assert [line["domain"] for line in answers("encoded pets.csv --encoder first", capsys)] == expected

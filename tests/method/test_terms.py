@@ -60,9 +60,12 @@ def test_a_new_term_is_learned_saved_loaded_and_routed_on(kind, quick, tmp_path)
     (length,) = loaded.terms(inputs, names=["length"])
     np.testing.assert_allclose(length[[0, 5, 6]], 3 * np.square([[7 - 6, 7 - 70], [0, 0], [68 - 6, 68 - 70]]))
     assert loaded.route(inputs).domains == ["short"] * 6 + ["long"] * 5
-    steps = np.split(np.add(*loaded.terms(inputs)), np.cumsum([len(row) for row in inputs])[:-1])
-    expected = np.array([own.sum(0) for own in steps]) + length
-    np.testing.assert_allclose(loaded.route(inputs, exact=True).discrepancy, expected, rtol=1e-4)
+    without = DomainRouter(width=8, training=quick, weights={"profile": 0}, terms=[Length()])
+    without.learn(rows(kind, 60, 4), domain="short").learn(rows(kind, 60, 70), domain="long")
+    *of_steps, of_sequences = without.terms(inputs[:1], names=["top_down", "bottom_up", "size", "length"])
+    np.testing.assert_allclose(
+        without.route(inputs[:1], exact=True).discrepancy, np.sum(of_steps, (0, 1)) + of_sequences, rtol=1e-4
+    )
     assert loaded.describe()["terms"]["length"]["weight"] == 3
     with pytest.raises(ValueError, match="pass the same parts again"):
         load(tmp_path)
@@ -71,7 +74,10 @@ def test_a_new_term_is_learned_saved_loaded_and_routed_on(kind, quick, tmp_path)
 
 
 def test_a_term_of_steps_replaces_a_default_one_in_routes_chunks_and_streams(monkeypatch):
-    router, ramp = DomainRouter(terms=[Jump()], weights={"top_down": 0}), np.arange(5.0)[:, None]
+    router, ramp = (
+        DomainRouter(terms=[Jump()], weights={"top_down": 0, "size": 0, "profile": 0}),
+        np.arange(5.0)[:, None],
+    )
     router.learn([ramp], domain="up").learn([-2 * ramp], domain="down")
     expected = [[0.8 + 4 * 0.2, 1.6 + 4 * 2.6]]  # the mean changes are 0.8 and -1.6
     np.testing.assert_allclose(router.route([ramp]).discrepancy, expected, rtol=1e-5)

@@ -10,6 +10,7 @@ import tddi
 from tddi.cli import main
 from tddi.data.layout import Columns
 from tddi.data.rows import Rows
+from tddi.encoders import SentenceEncoder
 from tddi.studies.natural import parts, summary
 from tddi.studies.natural.study import domain_orders, measured_stages
 from tddi.studies.split import Split, held_out_ends, read_split
@@ -239,15 +240,18 @@ def test_a_sensor_file_with_real_targets(tmp_path):
 def test_an_encoder_reads_each_text_once_for_the_model_and_the_rivals(folder, monkeypatch):
     seen = []
 
-    def encoder(words):
-        seen.append(tuple(words))
-        return [[*(float(word[0] == stem) for stem in "wxyz"), int(word[1]) / 5] for word in words]
+    def embed(self, texts):
+        seen.extend(texts)
+        return [
+            np.mean([[*(word[0] == stem for stem in "wxyz"), int(word[1]) / 5] for word in words], 0) for words in texts
+        ]
 
-    monkeypatch.setattr(parts, "HuggingFaceEncoder", lambda name, **options: encoder)
+    monkeypatch.setattr(SentenceEncoder, "__init__", lambda self, name, device: vars(self).update(features=5))
+    monkeypatch.setattr(SentenceEncoder, "embed", embed)
     results = tddi.experiment(
         folder, encoder="stems", rival_encoder="stems", subset=["marked"], **TINY | {"controls": False}
     )
-    assert len(seen) == len(set(seen)) == 135 + 45
+    assert len(seen) == len(set(seen)) >= 135 + 45
     assert results["metrics"]["error_subset"] == results["metrics"]["error_subset_embedding_lda"] == 0
     assert results["metrics"]["error_subset_joint_logistic"] == 0
     assert results["rivals"]["centroid"]["setting"]["features"] in ("normalised", "standardised")

@@ -62,6 +62,11 @@ class _Regressor(DirectHead):
     The features' covariance is taken to be the sketch's axes plus a diagonal.
     """
 
+    @property
+    def plain_features(self) -> int:
+        """How many of the first features are the channels' own means."""
+        return self.schema.features or 0
+
     @abstractmethod
     def features(self, inputs: Sequences) -> Iterable[np.ndarray]:
         """Those of consecutive sequences, a few at a time."""
@@ -77,7 +82,10 @@ class _Regressor(DirectHead):
     def predictor(self, context: Context) -> Predictor:
         mean, squares, count = (context.direct_statistics[name] for name in ("mean", "squares", "count"))
         target, axes = np.split(context.direct_statistics["axes"].astype(np.float64), [1], axis=1)
-        shrinkage = min(_MOST_SHRINKAGE, (1 + np.count_nonzero(squares[1:])) / count)
+        # A few plain features are shrunk as a group of their own, or thousands of others would drown them.
+        groups = np.split(squares[1:], [self.plain_features])
+        shrinkage = np.concatenate([np.full(len(own), (1 + np.count_nonzero(own)) / count) for own in groups])
+        shrinkage = shrinkage.clip(max=_MOST_SHRINKAGE)
         weighted = axes / ((1 - np.square(axes).sum(0)).clip(0) + shrinkage)
         weights = np.linalg.solve(np.eye(len(axes)) + weighted @ axes.T, target[:, 0]) @ weighted
         weights *= squares[0] ** 0.5 * sketch.inverse_roots(squares[1:])

@@ -17,7 +17,6 @@ from tddi.statistics.table import Sorted
 
 # Contexts that share a table: a key is looked up once for all of them, and takes a number for each.
 _BLOCK = 16
-_SMALL_CONTEXT, _LARGE_CONTEXT = 40, 3000
 
 
 @dataclass
@@ -68,8 +67,6 @@ class NGrams(Term):
 
     Attributes:
         views: The weight of each: `ids` alone, or `words`, `shapes` and `letters`.
-        size_credit: A small context finds any text unlikely, its own included. So a context of `n` tokens pays
-            `size_credit * log(1 + 3000 / n)` less for each.
         skips_codes: Whether the letters of a word that is too long to spell in full are ignored.
     """
 
@@ -77,7 +74,6 @@ class NGrams(Term):
     weight: float = 1.0
     novelty_weight: float = 0.5
     views: dict[str, float] = field(default_factory=dict)
-    size_credit: float = 0.0
     skips_codes: bool = False
 
     @property
@@ -99,8 +95,7 @@ class NGrams(Term):
         return _NGramScorer(self, hypotheses.statistics(self))
 
     def _with_costs(self, tallies: Statistics) -> Statistics:
-        tokens = max(_SMALL_CONTEXT, tallies[WORDS.name if self.spelled else IDS.name][:, -1].sum())
-        keys, costs = cost_table(tallies, self.views, self.size_credit * np.log1p(_LARGE_CONTEXT / tokens))
+        keys, costs = cost_table(tallies, self.views)
         return tallies | {"keys": keys, "costs": costs}
 
 

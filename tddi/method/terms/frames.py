@@ -12,7 +12,6 @@ from tddi.method.vector_processor import LEAST_BATCH_STEPS, Explained, VectorPro
 
 # Numbers in the largest array of a chunk, and of one of Center's batches.
 _CHUNK, _CENTER_BATCH = 2**22, 2**17
-_LARGE_CONTEXT = 10_000
 
 
 @dataclass
@@ -23,15 +22,12 @@ class FrameTopDown(Term):
 
     Attributes:
         center: Center's share in the weighted geometric mean of the two.
-        size_credit: A density that is fitted to more data finds all data likelier. So a context of `n` frames, up to
-            10,000, pays `size_credit * log(10,000 / n)` less for each value.
     """
 
     name, per_step = "top_down", True
     weight: float = 1.0
     novelty_weight: float = 0.0
     center: float = 0.5
-    size_credit: float = 0.0
 
     def scorer(self, hypotheses: Hypotheses) -> StepScorer:
         return FrameTopDownScorer(self, hypotheses)
@@ -88,11 +84,10 @@ class FrameScorer(StepScorer):
 class FrameTopDownScorer(FrameScorer):
     def __init__(self, term: FrameTopDown, hypotheses: Hypotheses) -> None:
         super().__init__(hypotheses)
-        sizes = np.array([context.steps for context in hypotheses.contexts], np.float32).clip(1, _LARGE_CONTEXT)
-        self.center_share, self.credits = term.center, term.size_credit * self.features * np.log(_LARGE_CONTEXT / sizes)
+        self.center_share = term.center
 
     def __call__(self, chunk: Chunk) -> np.ndarray:
-        present = self.explained(chunk).present[-len(chunk.steps) :] - self.credits
+        present = self.explained(chunk).present[-len(chunk.steps) :]
         return present + self.center_share * self._excess(chunk) if self.center_share else present
 
     def _excess(self, chunk: Chunk) -> np.ndarray:

@@ -8,6 +8,7 @@ the terms of steps are worth one unit of log-odds, so that a weight of 1 suits o
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -25,6 +26,7 @@ from tddi.statistics.whitened_cosine import WhitenedCosine
 
 _USUAL_LENGTH = 12
 _TOKENS_AT_ONCE = 2**16
+_LEAST_TRUST = 1e-4
 
 
 @dataclass
@@ -60,9 +62,13 @@ class Profile(Term, ABC):
     @abstractmethod
     def temperatures(self, lengths: np.ndarray, trust: np.ndarray) -> np.ndarray: ...
 
-    def trust(self, sketches: Sequence[Statistics]) -> Callable[[np.ndarray], np.ndarray]:
+    def usual_lengths(self, sketches: Sequence[Statistics]) -> np.ndarray:
+        """What `trust` needs to know of the contexts."""
+        return np.zeros(0)
+
+    def trust(self, usual: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         """How far, from 0 to 1, the profile of a sequence of each length can be compared with the sketches."""
-        return lambda lengths: np.ones(len(lengths))
+        return np.ones(len(lengths))
 
     def most_lag(self, lengths: np.ndarray) -> np.ndarray | float:
         """How far the terms of steps may put a context behind the one that they favour."""
@@ -77,11 +83,18 @@ class Profile(Term, ABC):
 
 class ProfileScorer:
     def __init__(self, term: Profile, sketches: Sequence[Statistics]) -> None:
-        self.term, self._read_out, self._trust = term, term.read_out(sketches), term.trust(sketches)
+        self.term, self._count, self._read_out = term, len(sketches), term.read_out(sketches)
+        self._trust = partial(term.trust, term.usual_lengths(sketches))
 
     def __call__(self, sequences: Sequences) -> np.ndarray:
         trust = self._trust(sequences.lengths)
-        return self.log_odds(sequences) * (trust * self.term.temperatures(sequences.lengths, trust))[:, None]
+        factors, read = trust * self.term.temperatures(sequences.lengths, trust), trust > _LEAST_TRUST
+        if read.all():
+            return self.log_odds(sequences) * factors[:, None]
+        scores = np.zeros((len(sequences), self._count))
+        if read.any():
+            scores[read] = self.log_odds(sequences.select(read)) * factors[read, None]
+        return scores
 
     def log_odds(self, sequences: Sequences) -> np.ndarray:
         """Against each context, relative to the best one."""
@@ -192,17 +205,15 @@ class KernelProfile(Profile):
         unit = inverse_roots(own["squares"])
         return np.array([np.abs((padded(other["mean"], len(unit)) - own["mean"]) * unit).sum() for other in others])
 
-    def trust(self, sketches: Sequence[Statistics]) -> Callable[[np.ndarray], np.ndarray]:
+    def usual_lengths(self, sketches: Sequence[Statistics]) -> np.ndarray:
+        return np.unique([own["lengths"] for own in sketches], axis=0).T
+
+    def trust(self, usual: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         """1 within a standard deviation of any context's lengths, and falling to 0 far from all."""
-        means, variances = np.unique([own["lengths"] for own in sketches], axis=0).T
-
-        def of(lengths: np.ndarray) -> np.ndarray:
-            kinds, rows = np.unique(lengths.clip(1), return_inverse=True)
-            gaps = np.log(kinds)[:, None] - means
-            excess = (np.abs(gaps) - np.sqrt(variances)).clip(0) / np.where(gaps < 0, self.shorter, self.longer)
-            return np.exp(-(excess.min(1) ** 2))[rows]
-
-        return of
+        kinds, rows = np.unique(lengths.clip(1), return_inverse=True)
+        gaps = np.log(kinds)[:, None] - usual[0]
+        excess = (np.abs(gaps) - np.sqrt(usual[1])).clip(0) / np.where(gaps < 0, self.shorter, self.longer)
+        return np.exp(-(excess.min(1) ** 2))[rows]
 
     def temperatures(self, lengths: np.ndarray, trust: np.ndarray) -> np.ndarray:
         return lengths.clip(1) * self.channels / (self.alone - (self.alone - 1) * trust)

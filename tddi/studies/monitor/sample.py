@@ -13,6 +13,8 @@ from tddi.routing.result import Routing
 from tddi.snapshot import Snapshot
 
 # A few held-out sequences may have scored well by luck, so this many are added to their mean.
+# Beside a profile, probabilities are cautious, and a shift between close contexts would barely move them.
+_SHARPENING = 0.4
 _STANDARD_ERRORS = 1.5
 
 
@@ -66,6 +68,8 @@ class Scoring:
         else:
             inputs, _, targets = model._examples(rows.inputs, rows.targets, snapshot)
         routing = model.route(inputs)
+        if snapshot.discrepancy.profile is not None:
+            routing = replace(routing, temperature=_SHARPENING * routing.temperature)
         best, discrepancy = routing.best, routing.discrepancy.min(1)
         sample = Sample(inputs, best, routing.probabilities, routing.unknown, discrepancy, _excess(snapshot, routing))
         if targets is not None:

@@ -40,13 +40,22 @@ class Trial:
         return self.split.numbers(self.rows)
 
     def choices_by_steps_seen(self) -> dict[str, np.ndarray]:
-        """`choices_by_tokens_seen`, for both terms together and for each that is not zero throughout."""
-        top_down, bottom_up = self.model.terms(self.rows.inputs)
-        states = self.model.macro_states(self.rows.inputs, domain=self.model.contexts[0])
-        steps = Sequences(top_down, np.array([len(sequence) for sequence in states]))
+        """`choices_by_tokens_seen`, for the terms of steps together and for each likelihood that is not zero."""
+        top_down, bottom_up, size = self.model.terms(self.rows.inputs, names=("top_down", "bottom_up", "size"))
+        steps = Sequences(top_down, np.array([len(row) for row in self._steps]))
         alone = {name: cost for name, cost in {"top_down": top_down, "bottom_up": bottom_up}.items() if cost.any()}
-        costs = {"tddi": top_down + bottom_up} | alone
+        costs = {"tddi": top_down + bottom_up + size} | alone
         return {name: self._owners[choices_by_tokens_seen(cost, steps)] for name, cost in costs.items()}
+
+    def early_choices(self) -> np.ndarray:
+        """The domain that each row goes to if it is cut after `EARLY_STEPS`."""
+        return self._owners[self.model.route([row[:EARLY_STEPS] for row in self._steps]).best]
+
+    def choices_by_profile(self) -> dict[str, np.ndarray]:
+        """The domain that each term of whole sequences favours."""
+        names = [name for name in ("profile", "embedding") if name in self.model.describe()["terms"]]
+        terms = self.model.terms(self.rows.inputs, names=names)
+        return {name: self._owners[term.argmin(1)] for name, term in zip(names, terms, strict=True)}
 
     def trust(self) -> dict[str, float]:
         by_domain = self.routing.probabilities @ np.eye(len(self.split.names))[self._owners]
@@ -82,6 +91,10 @@ class Trial:
         allowed = self._owners == domains[:, None]
         allowed[domains, self.membership.argmax(0)] = True
         return replace(self.routing, discrepancy=np.where(allowed[self.truth], self.routing.discrepancy, np.inf))
+
+    @cached_property
+    def _steps(self) -> list[Any]:
+        return [self.model.tokenizer.split(row) if isinstance(row, str) else row for row in self.rows.inputs]
 
     @property
     def _owners(self) -> np.ndarray:

@@ -1,7 +1,6 @@
 """Train a model, its controls and its rivals on natural domains, and measure them."""
 
 from dataclasses import asdict, replace
-from functools import partial
 from typing import Any
 
 from sklearn.metrics import confusion_matrix
@@ -42,8 +41,7 @@ def run_natural(
     stages, retention = study.teach(model, curriculum, clock)
     with clock("evaluate"):
         trial = Trial(model, curriculum.membership(), split, split.test)
-        early = trial.choices_by_steps_seen()
-        routers = {name: study.errors(trial.choices if name == "tddi" else c[-1], c) for name, c in early.items()}
+        routers = study.model_errors(trial)
         figures = trial.task() | trial.trust() | retention | curriculum.purity()
     with clock("orders"):
         orders = study.orders(trial)
@@ -78,13 +76,11 @@ def run_natural(
 
 def _encoders(split: Split, settings: ExperimentSettings, device: str) -> tuple[Any, Any]:
     """The model's encoder and the embedding rival's; either can be None."""
-    encoded = partial(EncodedOnce, texts=split.train.inputs + split.test.inputs, device=device)
-    encoder = encoded(settings.encoder, pooled=False) if settings.encoder else None
-    if not settings.rivals or not settings.rival_encoder:
-        return encoder, None
-    return encoder, encoder if settings.rival_encoder == settings.encoder else encoded(
-        settings.rival_encoder, pooled=True
-    )
+    names = settings.encoder, settings.rival_encoder if settings.rivals else None
+    encoders = {name: EncodedOnce(name, device) for name in dict.fromkeys(names) if name}
+    for encoder in encoders.values():
+        encoder.embed(split.train.inputs + split.test.inputs)  # in large batches, and under this clock
+    return encoders.get(names[0] or ""), encoders.get(names[1] or "")
 
 
 def _worst(orders: list[Results]) -> dict[str, float]:

@@ -1,12 +1,13 @@
 """The parts that the experiment gives a model."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tddi.encoders import HuggingFaceEncoder, encode
+from tddi.encoders import SentenceEncoder
 
 
 class StaticCenter(nn.Module):
@@ -23,17 +24,15 @@ class StaticCenter(nn.Module):
         return self.constant.repeat(len(windows), 1)
 
 
-class EncodedOnce:
-    """An encoder of `texts` alone, which looks their vectors up, however many models read them."""
+class EncodedOnce(SentenceEncoder):
+    """A sentence encoder that remembers its vectors, however many models read them."""
 
-    def __init__(self, name: str, texts: list[Any], pooled: bool, device: str) -> None:
-        distinct = {_key(text): text for text in texts}
-        encoder = HuggingFaceEncoder(name, pooled=pooled, device=device)
-        self.vectors = dict(zip(distinct, encode(encoder, list(distinct.values())), strict=True))
+    def __init__(self, name: str, device: str) -> None:
+        super().__init__(name, device=device)
+        self.vectors: dict[Any, np.ndarray] = {}
 
-    def __call__(self, text: Any) -> np.ndarray:
-        return self.vectors[_key(text)]
-
-
-def _key(text: Any) -> str | tuple[str, ...]:
-    return text if isinstance(text, str) else tuple(text)
+    def embed(self, texts: Sequence[Any]) -> np.ndarray:
+        keys = [text if isinstance(text, str) else tuple(text) for text in texts]
+        new = [key for key in dict.fromkeys(keys) if key not in self.vectors]
+        self.vectors.update(zip(new, super().embed(new), strict=True))
+        return np.array([self.vectors[key] for key in keys], np.float32).reshape(len(keys), self.features)

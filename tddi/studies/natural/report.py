@@ -36,8 +36,9 @@ def natural_report(results: dict[str, Any]) -> str:
 
 
 def _curves(results: dict[str, Any]) -> Section:
-    own = {name: errors for name, errors in results["routers"].items() if name not in results["rivals"]}
-    text = "Blind routing error from the start of a sequence. A line stops where it makes no error."
+    own = {name: errors for name, errors in results["routers"].items() if "error_by_tokens_seen" in errors}
+    text = "Blind routing error from the start of a sequence, by the terms of steps, as in a live stream. "
+    text += "A line stops where it makes no error."
     figure = report.error_curves(own, summary.router_names(results), "steps")
     return Section("Error against steps seen", text, inline(figure))
 

@@ -12,7 +12,7 @@ from tqdm import tqdm
 from tddi.studies.curriculum import Curriculum, Model, arrange
 from tddi.studies.evaluation import STAGE_SENTENCES
 from tddi.studies.metrics import forgetting
-from tddi.studies.natural.evaluation import Trial, errors
+from tddi.studies.natural.evaluation import EARLY_STEPS, Trial, errors
 from tddi.studies.natural.parts import EncodedOnce, StaticCenter
 from tddi.studies.natural.rivals import joint_rivals_for, outcomes, rivals_for
 from tddi.studies.recipe_study import Clock, Results, new_model, new_router
@@ -40,6 +40,13 @@ class Study:
 
     def errors(self, choices: np.ndarray, early: np.ndarray | None = None) -> Results:
         return errors(self.split, self.settings.subset_labels, choices, early)
+
+    def model_errors(self, trial: Trial) -> dict[str, Results]:
+        """The errors of a model, and of each of its terms alone."""
+        curves = trial.choices_by_steps_seen()
+        figures = {name: self.errors(trial.choices if name == "tddi" else own[-1], own) for name, own in curves.items()}
+        figures["tddi"][f"error_first_{EARLY_STEPS}"] = float(np.mean(trial.early_choices() != trial.truth))
+        return figures | {name: self.errors(choices) for name, choices in trial.choices_by_profile().items()}
 
     def teach(self, model: Model, curriculum: Curriculum, clock: Clock) -> tuple[dict[int, list[float]], Results]:
         """Each domain's score after each measured stage, counted from 1, and how much was forgotten."""
@@ -78,13 +85,13 @@ class Study:
                 self.new(),
             )
         trials = ((name, study._trained(model)) for name, (study, model) in controls.items())
-        return {name: self.errors(trial.choices, trial.choices_by_steps_seen()["tddi"]) for name, trial in trials}
+        return {name: self.model_errors(trial)["tddi"] for name, trial in trials}
 
     def rivals(self, embedder: EncodedOnce | None) -> tuple[dict[str, Results], dict[str, Results]]:
         """Each rival's errors, and how it was tuned."""
         inputs = self.split.train.inputs + self.split.test.inputs
         encoders = self.options.get("encoder"), embedder
-        encoded, embedded = (None if encoder is None else [*map(encoder, inputs)] for encoder in encoders)
+        encoded, embedded = (None if encoder is None else list(encoder.embed(inputs)[:, None]) for encoder in encoders)
         rivals = (
             {} if self.settings.rivals == "joint" else rivals_for(self.split, self.settings.seed, encoded, embedded)
         )

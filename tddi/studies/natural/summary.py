@@ -59,6 +59,8 @@ def router_names(results: dict[str, Any]) -> dict[str, str]:
     variants = {
         "top_down": "top-down alone",
         "bottom_up": "bottom-up alone",
+        "profile": "profile alone",
+        "embedding": "embedding alone",
         "static_center": "static Center",
         "named": "domains named",
     }
