@@ -35,6 +35,8 @@ from tddi.training.job import Runtime
 _CALIBRATION_STEPS, _CALIBRATION_RUN, _HELD_OUT_SHARE = 16_384, 16, 0.2
 _SHORTEST_PIECE = 64
 _ROWS_FOR_A_SCALE = 20
+# Of steps with a past. A Center that is trained on fewer would misjudge every later domain.
+_LEAST_STEPS_FOR_CENTER = 4000
 _SPIKE_SHARE = 0.002
 _DRIFT, _WIDE_FOR_DRIFT = 0.1, 100
 _MOST_PRETRAINING_STEPS = 200_000
@@ -43,6 +45,7 @@ _MOST_PRETRAINING_STEPS = 200_000
 class Vectors(Variant):
     name = "vectors"
     keeps_target_scale = True
+    _has_enough_for_center = False
 
     def novelty_rule(self, context: Context) -> tuple[bool, float]:
         """A signal can be too quiet, but a single vector at the centre of its domain is the most usual of all."""
@@ -65,8 +68,8 @@ class Vectors(Variant):
         return Shared(settings, schema, projection, center, action)
 
     def _default_terms(self, center_asked: bool) -> list[Term]:
-        # Beside the regimes and the profile, Center has changed no error by more than noise.
-        top_down, channels = FrameTopDown(center=0.5 if center_asked else 0.0), self.schema.features or 0
+        channels = self.schema.features or 0
+        top_down = FrameTopDown(center=0.5 if center_asked or self._has_enough_for_center else 0.0)
         size = SizeCredit(0.1 * channels, small=1, large=10_000)
         return [top_down, FrameBottomUp(), size, KernelProfile(channels=channels), InnovationSize()]
 
@@ -94,6 +97,7 @@ class Vectors(Variant):
         self = cls(settings, own, schema)
         shared = self.shared.to(runtime.device)
         shared.check_parts()
+        self._has_enough_for_center = examples.size - len(examples) >= _LEAST_STEPS_FOR_CENTER
         self._choose_terms(runtime)
         if not self.loss_names:
             return self

@@ -19,7 +19,7 @@ from tddi.method.terms.profile import Profile
 
 _RIVALS = 8
 # Each context keeps its latest trials, so that a busy one does not set the weights alone.
-MOST_TRIALS = 32
+MOST_TRIALS = 128
 _MOST_POOLED_TRIALS = 2048
 _PRIOR_STRENGTH_OF_FIXED = 2.0
 # In log-odds. A row with the wrong domain would otherwise outweigh any number of others.
@@ -76,8 +76,8 @@ def fit_weights(shared: Shared, contexts: Sequence[Context]) -> tuple[dict[str, 
         factors = _most_probable(
             leads, rivals != 0, np.array([_PRIOR_STRENGTH_OF_FIXED, *(t.prior_strength for t in fitted)])
         )
-        if not _profiles(shared)[0].may_sharpen:
-            factors /= max(1, factors.max())
+        if np.mean((leads @ factors < 0).any(1)) > _profiles(shared)[0].sharpens_below_error:
+            factors /= max(1, factors.min())
     weights = {term.name: float(term.weight * own / factors[0]) for term, own in zip(fitted, factors[1:], strict=True)}
     return weights, float(1 / factors[0])
 

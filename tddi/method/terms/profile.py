@@ -37,10 +37,11 @@ class Profile(Term, ABC):
         gain: The factor from the read-out's scores to log-odds.
         rank: How many axes a sketch keeps.
         prior_strength: How firmly the fitted weight is held near `weight`. At 0, the weight is not fitted.
+        sharpens_below_error: The fit may make probabilities surer than the prior only if few enough trials fail.
     """
 
     name = "profile"
-    may_sharpen: ClassVar[bool] = True
+    sharpens_below_error: ClassVar[float] = 1.0
     weight: float = 1.0
     novelty_weight: float = 0.0
     gain: float = 1.0
@@ -176,7 +177,7 @@ class KernelProfile(Profile):
     """
 
     # Held-out rows come from the same recording sessions as the others, which flatters any router.
-    may_sharpen = False
+    sharpens_below_error = 0.01
     rank: int = 32
     channels: int = 1
     floor: float = 1e-4
