@@ -11,6 +11,7 @@ from tddi.data.tokenizer import stable_hash
 from tddi.devices import seeded
 from tddi.method import prediction
 from tddi.method.context import Context
+from tddi.method.evidence import count_repetitive
 from tddi.method.variant import Update, Variant
 from tddi.routing.calibration import calibrate
 from tddi.routing.weighting import MOST_TRIALS, has_profile, record_trials
@@ -49,6 +50,8 @@ def learned(
         update = Update(name, old, labels, train, held_out, rng, runtime)
         context = variant.fit(update)
         context.target_scale, context.sequences = scale, context.sequences + len(examples)
+        if reach := variant.schema.repeat_reach:
+            context.repetitive += count_repetitive(examples.inputs, reach)
         learning = _Learning(variant, update, context, others if has_profile(variant.shared) else {})
         if held_out is train:
             learning.without_held_out(examples)
@@ -117,6 +120,7 @@ class _Learning:
             tried, rest = np.split(self.update.rng.permutation(len(examples)), [(len(examples) + 2) // 4])
             known = examples.select(rest)
             stand_in = variant.counted_context(known, context.labels, self.update.rng)
+            stand_in.sequences, stand_in.repetitive = context.sequences, context.repetitive
             variant.add_whole_sequences(stand_in, None, known.inputs)
             self._try(stand_in, examples.inputs.select(tried), known.inputs)
 

@@ -34,7 +34,8 @@ class TDDI(Core):
         preset: `default`, or `paper` for the published architecture and losses.
         kind: `tokens` or `vectors`. By default it is inferred; with `vectors`, a flat sequence is one channel.
         task: `classes` or `regression`. By default strings and integers are classes, and fractions real numbers.
-        encoder: A frozen module or function that turns each sequence into vectors, or a Hugging Face model's name.
+        encoder: The name of a Hugging Face model, whose sentence embeddings are read beside the text; or a frozen
+            module or function that turns each sequence into vectors.
         mask_current: Predict each label without seeing its own token (cloze). On by default for `paper`.
         training: Network sizes and training lengths.
         merge: Let a window that an old context explains strengthen it. On by default, except for `paper`.
@@ -44,7 +45,7 @@ class TDDI(Core):
         processor, center, action_model: Factories of networks that replace the preset's.
         discrepancy: A function that replaces the distance between Center's prediction and a state when routing.
         terms: Objects of your own `Term` classes. One replaces the default term of the same name.
-        weights: The weights of terms, by name. A term whose weight is 0 is left out.
+        weights: The weights of terms, by name, in place of default or fitted ones. A term of weight 0 is left out.
         loss: A function from a batch's `Outputs` to the number that training minimises.
         trainer: Arguments of Lightning's `Trainer`, such as callbacks, a logger or the precision.
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
@@ -115,7 +116,7 @@ class TDDI(Core):
         return self._pretrain(inputs, targets)
 
     def learn(self, inputs: Inputs, targets: Inputs, *, domain: str) -> Self:
-        """Make a context named `domain`, or give it more data. No other context changes.
+        """Make a context named `domain`, or give it more data. No other context's answers change.
 
         A model that was not pretrained pretrains on these data first.
         """

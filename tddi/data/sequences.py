@@ -125,18 +125,14 @@ class Sequences:
         inner = self.ends[np.searchsorted(self.ends, start, "right") : np.searchsorted(self.ends, end)]
         return self.rearranged(slice(start, end), np.diff(inner, prepend=start, append=end))
 
-    def evidence(self, reach: int, steps: np.ndarray) -> np.ndarray:
-        """How much each step counts: its share, and nothing if it repeats one of the `reach` tokens before it.
-
-        Ids may come from a small alphabet, where single ones recur by nature, so a whole pair of them must repeat.
-        """
-        span, positions = 2 if self.words is None else 1, self.positions[steps]
+    def repeats(self, reach: int, steps: np.ndarray, span: int = 1) -> np.ndarray:
+        """Whether the last `span` tokens at each of `steps` are also those at one of the `reach` steps before it."""
+        positions, repeats = self.positions[steps], np.zeros(len(steps), bool)
         last = [self.values.take(steps - age, mode="clip") for age in range(reach + span)]
-        fresh = np.ones(len(steps), np.float32) if self.shares is None else self.shares[steps]
         for age in range(1, reach + 1):
             same = np.logical_and.reduce([last[back] == last[age + back] for back in range(span)])
-            fresh[same & (positions >= age + span - 1)] = 0
-        return fresh
+            repeats |= same & (positions >= age + span - 1)
+        return repeats
 
     def windows(self, reach: Sequence[int], steps: np.ndarray | None = None) -> np.ndarray:
         """The step at each offset from each step, `[steps, offsets]`; `OUTSIDE` past its sequence's ends."""

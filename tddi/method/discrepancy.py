@@ -9,6 +9,7 @@ import numpy as np
 from tddi.data.sequences import Sequences
 from tddi.devices import inference
 from tddi.method.context import Context
+from tddi.method.evidence import evidence, repeats_are_usual
 from tddi.method.shared import Shared
 from tddi.method.terms.profile import Profile
 from tddi.method.terms.term import Chunk, Hypotheses, StepScorer
@@ -30,12 +31,14 @@ class Discrepancy:
         """`weights` are those that were fitted, in place of the terms' own."""
         self.shared, self.count, self.terms = shared, len(contexts), {term.name: term for term in shared.terms}
         self.weights = {name: term.weight for name, term in self.terms.items()} | dict(weights or {})
+        self._sizes = np.array([context.steps for context in contexts])
         self._hypotheses = Hypotheses(shared, contexts)
         self.step_scorers: dict[str, StepScorer] = self._scorers(per_step=True)
         sizes = [min(own.most_steps, own.most_cells // self.count) for own in self.step_scorers.values()]
         self.chunk_size = max(1, min(sizes, default=StepScorer.most_steps))
         offsets = [0, *(offset for own in self.step_scorers.values() for offset in own.reach)]
-        offsets += [-shared.schema.repeat_reach - 1] * bool(shared.schema.repeat_reach)
+        self._repeat_reach = 0 if repeats_are_usual(contexts) else shared.schema.repeat_reach
+        offsets += [-self._repeat_reach - 1] * bool(self._repeat_reach)
         self.reach = range(min(offsets), max(offsets) + 1)
 
     @cached_property
@@ -54,7 +57,7 @@ class Discrepancy:
 
     def most_lag(self, lengths: np.ndarray) -> np.ndarray | float:
         """How far the terms of steps may put a context behind the one that they favour."""
-        return np.inf if self.profile is None else self.profile.most_lag(lengths)
+        return np.inf if self.profile is None else self.profile.most_lag(lengths, self._sizes)
 
     def of_sequences(self, sums: Scores, lengths: np.ndarray) -> np.ndarray:
         """The discrepancy of each sequence, from its `sums`."""
@@ -123,13 +126,14 @@ class Discrepancy:
         return (self.chunk(sequences, steps[start : start + self.chunk_size]) for start in starts)
 
     def chunk(self, sequences: Sequences, steps: np.ndarray) -> Chunk:
-        reach = self.shared.schema.repeat_reach
-        return Chunk(sequences, steps, evidence=sequences.evidence(reach, steps)[:, None] if reach else None)
+        if not self.shared.schema.repeat_reach:
+            return Chunk(sequences, steps)
+        return Chunk(sequences, steps, evidence=evidence(sequences, steps, self._repeat_reach)[:, None])
 
     def evidence(self, sequences: Sequences) -> np.ndarray:
         """How many steps' worth of evidence each sequence holds."""
-        reach = self.shared.schema.repeat_reach
-        return sequences.sums(sequences.evidence(reach, np.arange(sequences.size))) if reach else sequences.lengths
+        counted = self.chunk(sequences, np.arange(sequences.size)).evidence if self.shared.schema.repeat_reach else None
+        return sequences.lengths if counted is None else sequences.sums(counted[:, 0])
 
     def _scorers(self, per_step: bool) -> dict[str, Any]:
         with inference(self.shared.device):

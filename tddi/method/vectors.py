@@ -184,7 +184,9 @@ class Vectors(Variant):
         one_step = bool(inputs.lengths.max() <= 1) and (old is None or old.one_step)
         columns = column_moments(inputs.values, *((old.columns, old.frames) if old else ()))
         scale, lags, moments = scale_of(columns), 0 if one_step else self.schema.lags, None
-        if regimes or not one_step or inputs.values.shape[1] <= WIDE or (old and old.moments):
+        # A covariance of wide single vectors would be large, and the profile tells more than it would.
+        left_to_profile = one_step and inputs.values.shape[1] > WIDE and self.shared.term("profile") is not None
+        if regimes or not left_to_profile:
             kept, windows = old.moments_in(scale, lags) if old else None, self.windows(scale, inputs, lags)
             moments = grown(kept, windows, rng, regimes) if grow or not kept else absorbed(kept, windows, kept)
         first_scale = old.first_scale if old else scale if self.shared.action_model else None

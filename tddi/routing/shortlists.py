@@ -118,7 +118,7 @@ class VectorShortlist:
             discrepancy.most_lag(sequences.lengths),
         )
         self.alive = np.minimum(lags, most) + cheap - np.take_along_axis(cheap, leaders, axis=1) <= margin
-        self.alive &= cheap - cheap.min(1, keepdims=True) <= margin + most
+        self.alive &= cheap <= (cheap + most).min(1, keepdims=True) + margin
         # A limit on the lag is counted from the context that the frames favour, even if that one is out.
         self.scored = self.alive | (lags <= 0)
 

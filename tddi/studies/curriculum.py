@@ -35,13 +35,13 @@ class Curriculum:
         if self.window is None:
             for stage, domain in enumerate(order or range(len(self.names))):
                 rows = np.flatnonzero(self.domains == domain)
-                model.learn(*self._lesson(model, rows), domain=self.names[domain])
+                model.learn(*self._arguments(model, rows), domain=self.names[domain])
                 self.placements.append(Placement(stage, self.names[domain], True, rows))
                 yield
             return
         parts = np.array_split(np.arange(len(self.examples)), len(self.names))
         for rows in parts:
-            model.observe(*self._lesson(model, rows), window=self.window, on_placed=self.placements.append)
+            model.observe(*self._arguments(model, rows), window=self.window, on_placed=self.placements.append)
             if rows is parts[-1]:
                 model.flush(on_placed=self.placements.append)
             yield
@@ -78,7 +78,7 @@ class Curriculum:
             for name, group in groups.items()
         }
 
-    def _lesson(self, model: Model, rows: np.ndarray) -> tuple[Any, ...]:
+    def _arguments(self, model: Model, rows: np.ndarray) -> tuple[Any, ...]:
         part = self.examples.select(rows)
         return (part.inputs, part.targets) if isinstance(model, TDDI) else (part.inputs,)
 

@@ -89,7 +89,7 @@ class _Natural(Columns):
         shots: Train on this many rows of each domain, drawn by the seed. By default on all.
         orders: How many orders of the domains to learn: the data's own, smallest first, then random ones.
         subset: Labels of whole sequences, such as walking,jogging, whose routing error is also given together.
-        encoder: A Hugging Face model whose vectors the model and the vector rivals read.
+        encoder: A Hugging Face model whose sentence embeddings the model and the vector rivals read.
         rival_encoder: A Hugging Face model for two rivals, LDA and logistic regression on its sentence embeddings.
         rivals: Tune and measure the rival routers: true, false, or joint for the jointly trained ones alone.
         controls: Train again without targets, and with a static Center.

@@ -213,3 +213,22 @@ def test_the_head_on_the_action_model_answers_where_it_is_better(quick):
     exclusive_or = (points[:, 0] > 100).sum(1) % 2
     model = TDDI(width=16, training=quick).learn(points[:800], exclusive_or[:800], domain="a")
     assert np.mean(model.predict(points[800:]) == exclusive_or[800:]) > 0.9
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_repeats_count_where_they_are_what_tells_domains_apart(as_text, quick):
+    def runs(domain, count, seed=0):
+        switches = np.random.default_rng([seed, domain]).random((count, 100)) < (0.1, 0.25)[domain]
+        return np.array(["up", "down"])[switches.cumsum(1) % 2] if as_text else switches.cumsum(1) % 2
+
+    router = DomainRouter(training=quick).learn(runs(0, 50), domain="0").learn(runs(1, 50), domain="1")
+    assert accuracy(router, runs, [0, 1]) > 0.9
+
+
+@pytest.mark.parametrize("features", [100, 1000])
+def test_five_wide_rows_hold_their_own(features):
+    def rows(domain, count, seed=0):
+        return np.random.default_rng([seed, domain]).normal(10 * domain / features**0.5, size=(count, 1, features))
+
+    router = DomainRouter().learn(rows(0, 200), domain="0").learn(rows(1, 5), domain="1")
+    assert accuracy(router, rows, [0, 1]) > 0.95

@@ -1,12 +1,13 @@
 """Direct heads for one target a sequence. They keep sketches of frozen features, as the profile terms do."""
 
 from abc import abstractmethod
+from collections import defaultdict
 from collections.abc import Iterable
 
 import numpy as np
 
 from tddi.data.sequences import Sequences
-from tddi.method.context import Context, Statistics, group_of
+from tddi.method.context import Context, Statistics
 from tddi.method.direct_heads.base import DirectHead, Predictor
 from tddi.method.terms.profile import EmbeddingProfile, HashedProfile, KernelProfile, Profile, ProfileScorer
 from tddi.statistics import sketch
@@ -25,20 +26,17 @@ class _Classifier(DirectHead):
     def profiles(self) -> list[Profile]: ...
 
     def add(self, statistics: Statistics, inputs: Sequences, targets: np.ndarray) -> Statistics:
-        statistics = dict(statistics)
-        for label in np.unique(targets):
-            rows = inputs.select(targets == label)
+        statistics, sketches = dict(statistics), _by_label(statistics)
+        order = np.argsort(targets, kind="stable")
+        labels, starts = np.unique(targets[order], return_index=True)
+        for label, rows in zip(labels.tolist(), np.split(order, starts[1:]), strict=True):
             for profile in self.profiles():
-                group = f"{profile.name}.{label}"
-                arrays = profile.add(group_of(statistics, group) or None, rows)
-                statistics |= {f"{group}.{name}": array for name, array in arrays.items()}
+                arrays = profile.add(sketches[profile.name].get(label), inputs.select(rows))
+                statistics |= {f"{profile.name}.{label}.{name}": array for name, array in arrays.items()}
         return statistics
 
     def predictor(self, context: Context) -> Predictor:
-        sketches: dict[str, dict[int, Statistics]] = {}
-        for key, array in context.direct_statistics.items():
-            profile, label, name = key.split(".")
-            sketches.setdefault(profile, {}).setdefault(int(label), {})[name] = array
+        sketches = _by_label(context.direct_statistics)
         labels = sorted(sketches[Profile.name])
         scorers = [ProfileScorer(own, [sketches[own.name][label] for label in labels]) for own in self.profiles()]
         rarity = -np.log([sketches[Profile.name][label]["count"] for label in labels])
@@ -112,6 +110,15 @@ class TokenRegressor(_Regressor):
                 [] if rows.embeddings is None else [rows.embeddings],
             )
             yield np.hstack([counts, counts / rows.lengths.clip(1)[:, None], *embeddings])
+
+
+def _by_label(statistics: Statistics) -> dict[str, dict[int, Statistics]]:
+    """For each profile's name, each label's sketch."""
+    sketches: dict[str, dict[int, Statistics]] = defaultdict(dict)
+    for key, array in statistics.items():
+        profile, label, name = key.split(".")
+        sketches[profile].setdefault(int(label), {})[name] = array
+    return sketches
 
 
 def _target_first(joint: sketch.Sketch) -> sketch.Sketch:

@@ -71,8 +71,8 @@ class Profile(Term, ABC):
         """How far, from 0 to 1, the profile of a sequence of each length can be compared with the sketches."""
         return np.ones(len(lengths))
 
-    def most_lag(self, lengths: np.ndarray) -> np.ndarray | float:
-        """How far the terms of steps may put a context behind the one that they favour."""
+    def most_lag(self, lengths: np.ndarray, sizes: np.ndarray) -> np.ndarray | float:
+        """How far the terms of steps may put contexts of these sizes behind the one that they favour."""
         return np.inf
 
     def merge(self, first: Statistics, second: Statistics) -> Statistics:
@@ -219,8 +219,9 @@ class KernelProfile(Profile):
     def temperatures(self, lengths: np.ndarray, trust: np.ndarray) -> np.ndarray:
         return lengths.clip(1) * self.channels / (self.alone - (self.alone - 1) * trust)
 
-    def most_lag(self, lengths: np.ndarray) -> np.ndarray:
-        return self.lag_a_value * self.channels * lengths[:, None]
+    def most_lag(self, lengths: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """A density that is fitted to fewer frames than channels says little against its context."""
+        return self.lag_a_value * self.channels * lengths[:, None] * sizes / (sizes + self.channels)
 
 
 def _sketch_in(statistics: Statistics) -> Statistics:

@@ -11,7 +11,8 @@ from tddi.method.terms.term import Chunk, Hypotheses, StepScorer, Term
 class SizeCredit(Term):
     """`-log(1 + large / n)` at each step, for a context of `n` steps, where `n` is at least `small`.
 
-    A likelihood that is fitted to little data finds any input unlikely, even one of its own domain.
+    A likelihood that is fitted to little data finds any input unlikely, even one of its own domain. A context of one
+    or two sequences gets a half or three quarters of the credit, or it would take whatever no other explains.
     """
 
     name, per_step = "size", True
@@ -21,8 +22,8 @@ class SizeCredit(Term):
     large: int = 3000
 
     def scorer(self, hypotheses: Hypotheses) -> StepScorer:
-        steps = np.array([context.steps for context in hypotheses.contexts], np.float32)
-        return _ConstantScorer(-np.log1p(self.large / steps.clip(self.small)))
+        steps, sequences = np.array([(own.steps, own.sequences) for own in hypotheses.contexts], np.float32).T
+        return _ConstantScorer(-np.log1p(self.large / steps.clip(self.small)) * ((sequences + 1) / 4).clip(max=1))
 
 
 class _ConstantScorer(StepScorer):

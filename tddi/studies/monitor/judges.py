@@ -70,12 +70,12 @@ class RoutingJudge:
         sure = (chances >= _SURE) - _MISTAKES_A_DOUBT * max(_doubt(sample) - self._doubt, 0)
         # Each context's chance against the reference's mixture of contexts.
         votes = chances / (chances + (chances @ self._mixture)[:, None] + 1e-12)
-        return {"shares": np.hstack([sure, votes]) * ~sample.unknown[:, None]} | _strangeness(sample.unknown, excess)
+        return {"shares": np.hstack([sure, votes]) * ~sample.unknown[:, None]} | _novelty_views(sample.unknown, excess)
 
 
 def against_held_out(window: Sample, unknown_rate: float) -> Outcomes:
     """The tests that need no reference."""
-    views = _strangeness(window.unknown, np.zeros(len(window)) if window.excess is None else window.excess)
+    views = _novelty_views(window.unknown, np.zeros(len(window)) if window.excess is None else window.excess)
     return {name: expected(views[name]) for name, expected in _held_out(unknown_rate).items()}
 
 
@@ -123,7 +123,7 @@ def _held_out(unknown_rate: float) -> dict[str, Expected]:
     return {"unknown": Expected(unknown_rate, 0.02, 2 * unknown_rate**0.5), "discrepancy": Expected(0.4, 0.2, 1)}
 
 
-def _strangeness(unknown: np.ndarray, excess: np.ndarray) -> dict[str, np.ndarray]:
+def _novelty_views(unknown: np.ndarray, excess: np.ndarray) -> dict[str, np.ndarray]:
     # What the model learned falls below 0, by another amount in each context.
     return {"unknown": unknown[:, None], "discrepancy": excess.clip(0, _MOST_EXCESS)[:, None]}
 
