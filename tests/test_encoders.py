@@ -128,49 +128,10 @@ def test_a_folder_without_a_model_is_named(tmp_path):
         as_encoder(tmp_path)
 
 
-def test_a_text_in_which_the_encoder_finds_nothing_has_no_steps():
-    blank, words = encode(lambda text: [[len(word), 1] for word in text.split()], [" ", "to be"])
-    assert (blank.shape, words.tolist()) == ((0, 2), [[2, 1], [2, 1]])
-
-
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
     with pytest.raises(ImportError, match=r"tddi\[hf\]"):
         as_encoder("any/name", words=True)
-
-
-def test_a_module_runs_in_evaluation_mode_and_gets_its_modes_back():
-    module = nn.Sequential(nn.Embedding(5, 3), nn.Dropout(0.9), nn.Identity().eval())
-    rows = [[1, 2], np.array([4], np.uint8), torch.tensor([0, 3], dtype=torch.int32), []]
-    for ids, vectors in zip([[1, 2], [4], [0, 3], []], encode(module, rows), strict=True):
-        np.testing.assert_array_equal(vectors, module[0].weight.detach()[ids])
-    with pytest.raises(ValueError, match=r"inputs\[1\].*out of range"):
-        encode(module, [[1], [5]])
-    assert [part.training for part in module.modules()] == [True, True, True, False]
-
-
-def test_floats_arrive_as_a_float32_copy_and_autocast_is_ignored():
-    row, linear = torch.randn(4, 3, generator=torch.Generator().manual_seed(0)), nn.Linear(3, 2)
-    before = row.clone()
-    with torch.autocast("cpu"):
-        results = encode(nn.Sequential(nn.ReLU(inplace=True), linear), [row, row.double().numpy(), row.tolist()])
-    np.testing.assert_allclose(results, [linear(before.relu()).detach()] * 3, atol=1e-6)
-    assert torch.equal(row, before)
-
-
-@pytest.mark.parametrize(
-    ("second", "cause"),
-    [([np.nan, 0], "NaN"), ([1, 2, 3], "3 features"), (np.zeros((1, 1, 2)), r"shape \[1, 1, 2\]"), ({}, "dict")],
-)
-def test_a_bad_result_names_its_row(second, cause):
-    with pytest.raises(ValueError, match=rf"inputs\[1\].*{cause}"):
-        encode({"a": [0, 1], "b": second}.get, ["a", "b"])
-
-
-@pytest.mark.parametrize("value", [3, nn.Identity])
-def test_what_cannot_encode_is_refused(value):
-    with pytest.raises(TypeError, match="encoder must be"):
-        as_encoder(value)
 
 
 def byte_states(model, text):

@@ -74,7 +74,8 @@ def take_apart(contents: Contents) -> tuple[Manifest, dict[str, Tensors]]:
     if (snapshot := contents.snapshot) is not None:
         shared = snapshot.shared
         manifest |= {"variant": snapshot.variant.name, "schema": asdict(shared.schema), "terms": term_entries(snapshot)}
-        groups["shared"] = shared.state_dict()
+        untrained = _untrained(snapshot.variant)
+        groups["shared"] = {name: tensor for name, tensor in shared.state_dict().items() if name not in untrained}
         for number, (name, context) in enumerate(snapshot.contexts.items()):
             counters = {key: getattr(context, key) for key in COUNTERS}
             manifest["contexts"].append({"name": name, "labels": context.labels} | counters)
@@ -110,12 +111,17 @@ def rebuild(manifest: Manifest, groups: dict[str, Tensors], own_parts: OwnParts,
         shared = variant.shared
         shared.terms = [_term(name, entry, own_parts) for name, entry in manifest["terms"].items()]
         shared.center.memory = Memory(settings.width) if group_of(groups["shared"], "center.memory") else None
-        shared.load_state_dict(groups["shared"])
+        shared.load_state_dict(_untrained(variant) | groups["shared"])
         shared.to(device)
         entries = enumerate(manifest["contexts"])
         contexts = {entry["name"]: _context(variant, entry, groups[f"context{number}"]) for number, entry in entries}
         snapshot = Snapshot(variant, contexts)
     return Contents(settings, Tokenizer(**manifest["tokenizer"]), own_parts, snapshot, _inbox(manifest, groups))
+
+
+def _untrained(variant: Variant) -> Tensors:
+    """The weights of a Center that no term reads, which are not worth saving."""
+    return {} if "center" in variant.loss_names else variant.shared.center.state_dict(prefix="center.")
 
 
 def _term(name: str, entry: Manifest, own_parts: OwnParts) -> Term:

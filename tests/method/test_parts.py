@@ -114,3 +114,9 @@ def test_a_default_dtype_of_float64_changes_nothing(kind, language, quick, tmp_p
         torch.set_default_dtype(torch.float32)
     assert domains.count("b") > 140
     assert load(tmp_path).predict(inputs) == predictions
+
+
+def test_a_center_that_no_term_reads_is_not_saved(tmp_path):
+    DomainRouter().learn(["a b"], domain="a").learn(["c d"], domain="c").save(tmp_path)
+    assert b"center" not in next(tmp_path.glob("*.safetensors")).read_bytes()
+    assert load(tmp_path).route(["d"]).domains == ["c"]
