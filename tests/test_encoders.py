@@ -14,7 +14,6 @@ import torch
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer.modules import Dense, Normalize, Pooling, StaticEmbedding, Transformer
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
-from torch import nn
 from transformers import (
     BertConfig,
     BertModel,
@@ -346,35 +345,6 @@ def test_the_same_model_pooled_another_way_is_refused(bert, tmp_path):
     ]:
         with pytest.raises(ValueError, match=f"{names}.*pools another way"):
             check_identity(identity(first), second)
-
-
-def test_a_function_is_known_by_its_numbers_up_to_rounding():
-    def sparse(text):
-        return np.eye(1000)[len(text)] / 3
-
-    record = identity(sparse)
-    check_identity(record, lambda text: torch.tensor(sparse(text)).bfloat16())
-    for other in (
-        lambda text: sparse(text + " "),
-        lambda text: 1.1 * sparse(text),
-        lambda text: [1.0],
-        nn.Linear(2, 2),
-    ):
-        with pytest.raises(ValueError, match=r"'sparse', but was given '(<lambda>|Linear)'"):
-            check_identity(record, other)
-
-
-def test_an_identity_that_was_saved_earlier_still_holds():
-    sentence = "The quick brown fox doesn't jump over 12 lazy dogs, does it?"
-    probe = np.random.RandomState(0).standard_normal(16).tolist()
-    record = {"kind": None, "name": "one", "pooling": None, "shape": [1, 1], "probe": probe}
-    check_identity(record, lambda text: [float(text == sentence)])
-
-
-def test_an_encoder_of_numbers_or_a_random_one_has_no_identity():
-    rng = np.random.default_rng(0)
-    assert identity(nn.Embedding(5, 3)) is None
-    assert identity(lambda text: rng.normal(size=4)) is None
 
 
 def test_a_name_adds_the_sentence_embedding_beside_the_text_terms(bert, tmp_path):

@@ -3,7 +3,7 @@ import pytest
 import torch
 from torch import nn
 
-from tddi.encoders import as_encoder, encode
+from tddi.encoders import as_encoder, check_identity, encode, identity
 
 
 def test_a_text_in_which_the_encoder_finds_nothing_has_no_steps():
@@ -43,3 +43,32 @@ def test_a_bad_result_names_its_row(second, cause):
 def test_what_cannot_encode_is_refused(value):
     with pytest.raises(TypeError, match="encoder must be"):
         as_encoder(value)
+
+
+def test_a_function_is_known_by_its_numbers_up_to_rounding():
+    def sparse(text):
+        return np.eye(1000)[len(text)] / 3
+
+    record = identity(sparse)
+    check_identity(record, lambda text: torch.tensor(sparse(text)).bfloat16())
+    for other in (
+        lambda text: sparse(text + " "),
+        lambda text: 1.1 * sparse(text),
+        lambda text: [1.0],
+        nn.Linear(2, 2),
+    ):
+        with pytest.raises(ValueError, match=r"'sparse', but was given '(<lambda>|Linear)'"):
+            check_identity(record, other)
+
+
+def test_an_identity_that_was_saved_earlier_still_holds():
+    sentence = "The quick brown fox doesn't jump over 12 lazy dogs, does it?"
+    probe = np.random.RandomState(0).standard_normal(16).tolist()
+    record = {"kind": None, "name": "one", "pooling": None, "shape": [1, 1], "probe": probe}
+    check_identity(record, lambda text: [float(text == sentence)])
+
+
+def test_an_encoder_of_numbers_or_a_random_one_has_no_identity():
+    rng = np.random.default_rng(0)
+    assert identity(nn.Embedding(5, 3)) is None
+    assert identity(lambda text: rng.normal(size=4)) is None
