@@ -69,7 +69,8 @@ def crash_models(folder, kills):
 
     def learn_on_a_full_disk():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (random.randrange(20_000),) * 2)
+        size = next(model.glob("*.safetensors")).stat().st_size
+        resource.setrlimit(resource.RLIMIT_FSIZE, (random.randrange(size),) * 2)
         learn()
 
     def state():

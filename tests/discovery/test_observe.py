@@ -146,6 +146,7 @@ def test_known_sequences_skip_gradient_steps_but_still_count(language, quick, mo
     targets[[700, 701, 702], 0] += 1
     model = TDDI(width=8, training=quick, skip_known=True).learn(inputs[:600], targets[:600], domain="a")
     trained_on = []
+    monkeypatch.setattr("tddi.method.refine._LEAST_BATCH", 1)  # so few steps would be left to the direct head
     monkeypatch.setattr(Runtime, "train", lambda _, job: trained_on.append(len(job.batches.examples)) or 0)
     model.observe(inputs[600:], targets[600:], window=300)
     assert 1 <= trained_on[0] <= 3
@@ -158,6 +159,7 @@ def test_known_real_targets_skip_gradient_steps(quick, monkeypatch):
     targets[[700, 701, 702], 0] += 5
     model = TDDI(width=8, training=quick, skip_known=True).learn(ids[:600], targets[:600], domain="a")
     trained_on = []
+    monkeypatch.setattr("tddi.method.refine._LEAST_BATCH", 1)  # so few steps would be left to the direct head
     monkeypatch.setattr(Runtime, "train", lambda _, job: trained_on.append(len(job.batches.examples)) or 0)
     monkeypatch.setattr("tddi.method.refine._LEAST_RATE", 0)
     model.learn(ids[600:], targets[600:], domain="a")
