@@ -51,11 +51,8 @@ class Core:
         trainer: Mapping[str, Any] | None,
         loss: Loss | None,
     ) -> None:
-        self.settings, self.tokenizer, self._own_parts = (
-            settings,
-            tokenizer,
-            _own_parts(_reads_vectors(settings), **own_parts),
-        )
+        self.settings, self.tokenizer = settings, tokenizer
+        self._own_parts = _own_parts(_reads_vectors(settings), **own_parts)
         check_count("devices", devices)
         curves = None if log_dir is None else Path(log_dir)
         self._runtime = Runtime(choose_device(device), curves, verbose, devices, trainer or {}, loss)

@@ -12,9 +12,10 @@ from tddi.devices import seeded
 from tddi.method import prediction
 from tddi.method.context import Context
 from tddi.method.evidence import count_repetitive
+from tddi.method.terms.profile import profiles
 from tddi.method.variant import Update, Variant
 from tddi.routing.calibration import calibrate
-from tddi.routing.weighting import MOST_TRIALS, has_profile, record_trials
+from tddi.routing.weighting import MOST_TRIALS, record_trials
 from tddi.statistics.moments import standard_scale
 from tddi.training.job import Runtime
 
@@ -52,7 +53,7 @@ def learned(
         context.target_scale, context.sequences = scale, context.sequences + len(examples)
         if reach := variant.schema.repeat_reach:
             context.repetitive += count_repetitive(examples.inputs, reach)
-        learning = _Learning(variant, update, context, others if has_profile(variant.shared) else {})
+        learning = _Learning(variant, update, context, others if profiles(variant.shared.terms) else {})
         if held_out is train:
             learning.without_held_out(examples)
         else:
@@ -156,6 +157,6 @@ class _Learning:
         context.head_errors = (kept * context.head_errors + len(examples) * errors) / (kept + len(examples))
 
     def _targets(self, examples: Examples) -> np.ndarray:
-        targets = examples.labels[examples.inputs.starts] if self.variant.schema.per_sequence else examples.labels
+        targets = examples.labels_of(self.variant.schema.per_sequence)
         mean, spread = self.context.target_scale
         return mean + spread * targets if self.variant.schema.task == "regression" else targets

@@ -36,10 +36,8 @@ class Snapshot:
     ) -> Self:
         """With the shared networks trained and frozen, and no context."""
         answers, labels, _ = encoded(targets, [])
-        schema, examples = (
-            Schema(form, labels, targets.per_sequence, targets.task),
-            Examples(inputs.without_empty(), answers),
-        )
+        schema = Schema(form, labels, targets.per_sequence, targets.task)
+        examples = Examples(inputs.without_empty(), answers)
         with seeded(runtime.device, settings.seed) as rng:
             variant = variant_for(settings, form).pretrained(settings, own, schema, examples, rng, runtime)
             # Weights that start at zero would have hidden a part that mixes rows.

@@ -170,6 +170,10 @@ class Examples:
     def targets(self) -> Sequences:
         return self.inputs.holding(self.labels)
 
+    def labels_of(self, per_sequence: bool) -> np.ndarray:
+        """One label for each sequence, none of which may be empty, or else one for each step."""
+        return self.labels[self.inputs.starts] if per_sequence else self.labels
+
     def at(self, steps: Sequences) -> Examples:
         """`steps` has no empty sequence."""
         rows = None if self.inputs.embeddings is None else self.inputs.rows[steps.values[steps.starts]]

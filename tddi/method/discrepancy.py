@@ -11,7 +11,7 @@ from tddi.devices import inference
 from tddi.method.context import Context
 from tddi.method.evidence import evidence, repeats_are_usual
 from tddi.method.shared import Shared
-from tddi.method.terms.profile import Profile
+from tddi.method.terms.profile import profiles
 from tddi.method.terms.term import Chunk, Hypotheses, StepScorer
 
 Scores = dict[str, np.ndarray]
@@ -31,6 +31,7 @@ class Discrepancy:
         """`weights` are those that were fitted, in place of the terms' own."""
         self.shared, self.count, self.terms = shared, len(contexts), {term.name: term for term in shared.terms}
         self.weights = {name: term.weight for name, term in self.terms.items()} | dict(weights or {})
+        self.profile = next(iter(profiles(shared.terms)), None)
         self._sizes = np.array([context.steps for context in contexts])
         self._hypotheses = Hypotheses(shared, contexts)
         self.step_scorers: dict[str, StepScorer] = self._scorers(per_step=True)
@@ -45,10 +46,6 @@ class Discrepancy:
     def sequence_scorers(self) -> dict[str, Any]:
         """Solving a read-out takes time, and a stream needs none."""
         return self._scorers(per_step=False)
-
-    @property
-    def profile(self) -> Profile | None:
-        return next((term for term in self.terms.values() if isinstance(term, Profile)), None)
 
     def temperatures(self, lengths: np.ndarray) -> np.ndarray:
         """The profile's, for a model that has one."""

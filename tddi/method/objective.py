@@ -86,7 +86,7 @@ class Outputs:
 
     @property
     def _labels(self) -> np.ndarray:
-        return self._batch.labels[self._batch.inputs.starts] if self._shared.schema.per_sequence else self._batch.labels
+        return self._batch.labels_of(self._shared.schema.per_sequence)
 
     @cached_property
     def _layer(self) -> Layer:

@@ -12,7 +12,7 @@ from tddi.data.sequences import Sequences
 from tddi.devices import inference
 from tddi.method.action_model import pool
 from tddi.method.context import Context
-from tddi.method.direct_heads import DIRECT_HEADS
+from tddi.method.direct_heads import direct_head_of
 from tddi.method.head import read_out
 from tddi.method.shared import Shared
 
@@ -49,10 +49,11 @@ def network_answers(shared: Shared, context: Context, sequences: Sequences) -> n
 
 def answers(shared: Shared, context: Context, sequences: Sequences) -> np.ndarray:
     """Those of the head that has lately done better on rows that it had not learned."""
-    if shared.schema.direct_head is None or not context.prefers_direct_head:
+    head = direct_head_of(shared.schema)
+    if head is None or not context.prefers_direct_head:
         return network_answers(shared, context, sequences)
     if context.direct_predictor is None:
-        context.direct_predictor = DIRECT_HEADS[shared.schema.direct_head](shared.schema).predictor(context)
+        context.direct_predictor = head.predictor(context)
     if context.direct_predictor is None:
         return network_answers(shared, context, sequences)
     with inference(shared.device):

@@ -1,4 +1,4 @@
-"""What a variant of the method decides. Nothing else in the library asks which one it serves."""
+"""What a variant of the method decides."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
@@ -13,7 +13,7 @@ from tddi.data.sequences import Examples, Sequences
 from tddi.data.targets import Label
 from tddi.method.center import Distance
 from tddi.method.context import Context, Statistics
-from tddi.method.direct_heads import DIRECT_HEADS, DirectHead
+from tddi.method.direct_heads import DirectHead, direct_head_of
 from tddi.method.objective import Objective
 from tddi.method.part import Factory, trainable
 from tddi.method.prediction import answers
@@ -104,7 +104,7 @@ class Variant(ABC):
 
     @property
     def direct_head(self) -> DirectHead | None:
-        return DIRECT_HEADS[self.schema.direct_head](self.schema) if self.schema.direct_head else None
+        return direct_head_of(self.schema)
 
     @property
     def has_macro_states(self) -> bool:
@@ -206,9 +206,9 @@ class Variant(ABC):
     def loss_names(self) -> list[str]:
         """Center is trained only for a term that reads it."""
         top_down = self.shared.term("top_down")
-        return ["task"] * bool(self.shared.action_model) + ["center"] * bool(
-            top_down and getattr(top_down, "center", 1)
-        )
+        reads_center = top_down is not None and getattr(top_down, "center", 1) > 0
+        trained = {"task": self.shared.action_model is not None, "center": reads_center}
+        return [name for name, wanted in trained.items() if wanted]
 
     def parameter_groups(
         self, modules: Collection[nn.Module], rate: float, embedding: Tensor | None = None, embedding_rate: float = 0
@@ -248,7 +248,7 @@ class Variant(ABC):
         size = min(training.batch_size, max(_LEAST_BATCH, int(budget / training.pretrain_steps) // 64 * 64))
         steps = min(training.pretrain_steps, max(_LEAST_STEPS, int(budget / size)))
         used = processor, shared.center if "center" in self.loss_names else None, shared.action_model
-        modules = [module for module in used if module is not None and self.loss_names]
+        modules = [module for module in used if module is not None]
         groups = self.parameter_groups(modules, training.learning_rate, **embedding)
         batches = Batches(train, None, size, steps, seed)
         return Job("pretrain", objective, modules, groups, batches, held_out, -(-steps // _CHECKS), _CHECKS)

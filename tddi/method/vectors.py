@@ -205,7 +205,7 @@ class Vectors(Variant):
         schema, moments = self.schema, context.head.moments if isinstance(context.head, RidgeHead) else None
         if self.shared.action_model is None:
             return
-        targets = examples.labels[examples.inputs.starts] if schema.per_sequence else examples.labels
+        targets = examples.labels_of(schema.per_sequence)
         columns, done = np.arange(len(schema.labels + context.labels)), 0
         for part in features(self.shared, context, examples.inputs):
             answers, done = targets[done : done + len(part), None], done + len(part)

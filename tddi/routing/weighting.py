@@ -15,7 +15,7 @@ from tddi.data.tokenizer import stable_hash
 from tddi.method.context import Context
 from tddi.method.discrepancy import Discrepancy
 from tddi.method.shared import Shared
-from tddi.method.terms.profile import Profile
+from tddi.method.terms.profile import Profile, profiles
 
 _RIVALS = 8
 # Each context keeps its latest trials, so that a busy one does not set the weights alone.
@@ -31,16 +31,14 @@ def record_trials(
     shared: Shared, context: Context, tried: Context, others: Mapping[str, Context], rows: Sequences
 ) -> None:
     """Keep in `context` how far `tried`, which has not learned the rows, leads its nearest rivals on them."""
-    profile, names = _profiles(shared)[0], list(others)
+    profile, names = profiles(shared.terms)[0], list(others)
     if len(names) > _RIVALS:
         distances = profile.distances(
             tried.statistics[profile.name], [own.statistics[profile.name] for own in others.values()]
         )
         names = [names[place] for place in np.argsort(distances)[:_RIVALS]]
-    contest, fitted = (
-        Discrepancy(shared, [tried, *map(others.__getitem__, names)]),
-        [term.name for term in _fitted(shared)],
-    )
+    contest = Discrepancy(shared, [tried, *(others[name] for name in names)])
+    fitted = [term.name for term in _fitted(shared)]
     terms = contest.sums(rows)
     fixed = contest.of_sequences({name: terms[name] for name in terms if name not in fitted}, rows.lengths)
     scores = np.stack([fixed, *(contest.total({name: terms[name]}) for name in fitted)], axis=2)
@@ -76,22 +74,14 @@ def fit_weights(shared: Shared, contexts: Sequence[Context]) -> tuple[dict[str, 
         factors = _most_probable(
             leads, rivals != 0, np.array([_PRIOR_STRENGTH_OF_FIXED, *(t.prior_strength for t in fitted)])
         )
-        if np.mean((leads @ factors < 0).any(1)) > _profiles(shared)[0].sharpens_below_error:
+        if np.mean((leads @ factors < 0).any(1)) > profiles(shared.terms)[0].sharpens_below_error:
             factors /= max(1, factors.min())
     weights = {term.name: float(term.weight * own / factors[0]) for term, own in zip(fitted, factors[1:], strict=True)}
     return weights, float(1 / factors[0])
 
 
-def has_profile(shared: Shared) -> bool:
-    return bool(_profiles(shared))
-
-
-def _profiles(shared: Shared) -> list[Profile]:
-    return [term for term in shared.terms if isinstance(term, Profile)]
-
-
 def _fitted(shared: Shared) -> list[Profile]:
-    return [term for term in _profiles(shared) if term.prior_strength]
+    return [term for term in profiles(shared.terms) if term.prior_strength]
 
 
 def _most_probable(leads: np.ndarray, present: np.ndarray, strengths: np.ndarray) -> np.ndarray:

@@ -82,6 +82,11 @@ class Profile(Term, ABC):
         return ProfileScorer(self, hypotheses.statistics(self))
 
 
+def profiles(terms: Iterable[Term]) -> list[Profile]:
+    """The profile terms among these. The first one sets the temperature."""
+    return [term for term in terms if isinstance(term, Profile)]
+
+
 class ProfileScorer:
     def __init__(self, term: Profile, sketches: Sequence[Statistics]) -> None:
         self.term, self._count, self._read_out = term, len(sketches), term.read_out(sketches)
