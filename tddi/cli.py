@@ -14,6 +14,7 @@ from typing import Any, get_type_hints
 
 from jsonargparse import ArgumentParser
 
+from tddi.commands.calibrate import calibrate
 from tddi.commands.inspect import inspect
 from tddi.commands.learn import learn
 from tddi.commands.monitor import run_monitor
@@ -84,6 +85,7 @@ def _conclude(summary: str, out: str, tasks: str, failures: list[str]) -> None:
 _COMMANDS: dict[str, Callable[..., None]] = {
     "learn": learn,
     "route": route,
+    "calibrate": calibrate,
     "monitor": run_monitor,
     "inspect": inspect,
     "experiment": run_experiment,
@@ -91,7 +93,12 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "compare": run_compare,
 }
 # Fields that a command has no use for.
-_SKIPPED = {"compare": {*EXPERIMENT_ONLY}, "route": {"target", "time_format"}, "inspect": {"format", "device"}}
+_SKIPPED = {
+    "compare": {*EXPERIMENT_ONLY},
+    "route": {"target", "time_format"},
+    "calibrate": {"target", "time_format"},
+    "inspect": {"format", "device"},
+}
 _FLAGS = ("--fresh_reference", "--json", "--keep_open", "--mixed_ids")
 _OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
@@ -103,6 +110,8 @@ class _Options(ArgumentParser):
             details = {"action": "store_true", "default": details["default"], "help": details["help"]}
         if names[0] == "--domain_name":
             details = {"type": str, "help": details["help"]}  # or `null` would be no name
+        if names[0] == "--data" and self.description == _summary(calibrate):
+            names, details = ("data",), details | {"nargs": "?"}
         return super().add_argument(*names, **details)
 
 
@@ -112,12 +121,16 @@ def parser(named: Container[str] = _COMMANDS) -> ArgumentParser:
     root = ArgumentParser(prog="tddi", description=description, version=version("tddi"))
     commands = root.add_subcommands(dest="command")
     for name, command in _COMMANDS.items():
-        summary = (command.__doc__ or "").splitlines()[0]
+        summary = _summary(command)
         options = _Options(description=summary)
         if name in named:
             _add_options(options, name)
         commands.add_subcommand(name, options, help=summary)
     return root
+
+
+def _summary(command: Callable[..., None]) -> str:
+    return (command.__doc__ or "").splitlines()[0]
 
 
 def _add_options(options: ArgumentParser, name: str) -> None:

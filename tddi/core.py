@@ -74,6 +74,15 @@ class Core:
         return self._runtime.device
 
     @property
+    def false_alarm_rate(self) -> float:
+        """The share of a known domain's sequences that may be called unknown. It can be set at any time."""
+        return self.settings.false_alarm_rate
+
+    @false_alarm_rate.setter
+    def false_alarm_rate(self, rate: float) -> None:
+        self.settings = replace(self.settings, false_alarm_rate=rate)
+
+    @property
     def pending(self) -> int:
         """The number of observed sequences that no context has learned yet."""
         return sum(map(len, self._inbox.parts))
@@ -93,7 +102,22 @@ class Core:
     def route(self, inputs: Inputs, *, exact: bool = False) -> Routing:
         """Find each sequence's context; `exact` prunes nothing. An empty sequence ties, and goes to the oldest."""
         snapshot = self._trained()
-        return snapshot.route(self._pack(inputs, snapshot)[0], exact)
+        return snapshot.route(self._pack(inputs, snapshot)[0], exact, self.false_alarm_rate)
+
+    def calibrate(self, inputs: Inputs, domains: Collection[str], *, unknown: Inputs | None = None) -> Self:
+        """Set the limit for "unknown" and the temperature from a validation set. The model learns nothing from it.
+
+        `unknown` holds sequences of none of the domains. They choose which signs of novelty count most.
+        """
+        snapshot, names = self._trained(), rows_of("domains", domains)
+        sequences = self._pack(inputs, snapshot)[0]
+        if len(names) != len(sequences):
+            raise ValueError(f"there are {len(sequences):,} inputs, but {len(names):,} domains")
+        others = None if unknown is None else self._pack(unknown, snapshot)[0].without_empty()
+        if not sequences.size or (others is not None and not others.size):
+            raise ValueError(f"{'unknown' if sequences.size else 'inputs'} holds no tokens or frames")
+        self._snapshot = snapshot.calibrated(sequences, names, others)
+        return self
 
     def stream(self, switch_probability: float = 0.01) -> Stream:
         """A filter that takes a token or a frame at a time, and expects a switch of domain this often a step."""
@@ -105,7 +129,7 @@ class Core:
         def pack(step: Any) -> Sequences:
             return self._pack([[step.tolist() if hasattr(step, "tolist") else step]], snapshot)[0]
 
-        return Stream(list(snapshot.contexts), snapshot.discrepancy, snapshot.calibration, pack, switch_probability)
+        return Stream(snapshot.judge(self.false_alarm_rate), pack, switch_probability)
 
     def macro_states(self, inputs: Inputs, *, domain: str) -> list[np.ndarray]:
         """Each sequence's states in a context: `[steps, width]`, or `[steps, features]` of vectors' innovations."""
@@ -139,6 +163,7 @@ class Core:
         schema, terms = snapshot and snapshot.shared.schema, term_entries(snapshot) if snapshot else {}
         weights = snapshot.calibration.weights if snapshot and snapshot.contexts else {}
         fitted = {name: {"weight": weight} for name, weight in weights.items()}
+        novelty = snapshot.calibration.novelty if snapshot and snapshot.contexts else None
         return {
             "class": type(self).__name__,
             "inputs": schema and (f"vectors of {schema.features}" if schema.features else schema.form),
@@ -150,6 +175,7 @@ class Core:
             "encoder": getattr(self._own_parts.encoder, "name", None),
             "parts": self._own_parts.names,
             "pending": self.pending,
+            "unknown": {"can_judge": bool(novelty and novelty.can_judge), "trials": novelty.trials if novelty else 0},
             "contexts": [
                 {
                     "name": name,

@@ -12,17 +12,12 @@ from tddi.devices import seeded
 from tddi.method import prediction
 from tddi.method.context import Context
 from tddi.method.evidence import count_repetitive
-from tddi.method.terms.profile import profiles
 from tddi.method.variant import Update, Variant
-from tddi.routing.calibration import calibrate
-from tddi.routing.weighting import MOST_TRIALS, record_trials
+from tddi.routing.trials import current, surprises_near
 from tddi.statistics.moments import standard_scale
 from tddi.training.job import Runtime
+from tddi.trying import Trier
 
-# A fixed number, so that adding a context costs the same however many there are.
-_RIVALS_FOR_STEPS = 8
-# A context of fewer rows says little about the one that it will become.
-_ESTABLISHED = 4
 # Trials need whole sequences, and a split may have cut long ones.
 _MOST_PIECES_A_SEQUENCE = 1.1
 # In sequences: how much of the heads' record outlasts a call, and how many are enough to compare them.
@@ -36,13 +31,14 @@ def learned(
     name: str,
     old: Context | None,
     others: Mapping[str, Context],
+    distinct: bool,
     inputs: Sequences,
     targets: Targets,
     runtime: Runtime,
 ) -> Context:
     """A new context from these data and, without its data, from `old`, which stays as it is.
 
-    `others` are the contexts that are known to be other domains.
+    `distinct` says that the `others` are known to be other domains.
     """
     answers, labels, scale = encoded(targets, variant.schema.labels, old, variant.keeps_target_scale)
     examples = Examples(inputs.without_empty(), answers)
@@ -53,13 +49,12 @@ def learned(
         context.target_scale, context.sequences = scale, context.sequences + len(examples)
         if reach := variant.schema.repeat_reach:
             context.repetitive += count_repetitive(examples.inputs, reach)
-        learning = _Learning(variant, update, context, others if profiles(variant.shared.terms) else {})
-        if held_out is train:
-            learning.without_held_out(examples)
-        else:
-            if variant.has_unknown:
-                calibrate(variant.shared, context, list(others.values())[-_RIVALS_FOR_STEPS:], held_out.inputs)
-            learning.with_held_out(examples)
+        elsewhere = surprises_near(context.sequences, others.values())
+        trier = Trier(variant, update, examples, context, others if distinct else {}, elsewhere)
+        learning = _Learning(variant, update, context, trier)
+        (learning.without_held_out if held_out is train else learning.with_held_out)(examples)
+        trier.finish()
+        context.validation = current(context.validation, context.sequences)
     context.freeze(runtime.device)
     return context
 
@@ -89,23 +84,21 @@ class _Learning:
     variant: Variant
     update: Update
     context: Context
-    rivals: Mapping[str, Context]
+    trier: Trier
 
     def with_held_out(self, examples: Examples) -> None:
         variant, context, train, held_out = self.variant, self.context, self.update.train, self.update.held_out
         pieces = (len(train) + len(held_out)) / len(examples)
         self._add_to_direct_head(self.update.old, train)
         self._compare_heads(context, held_out)
-        if pieces <= _MOST_PIECES_A_SEQUENCE:
-            variant.add_whole_sequences(context, self.update.old, train.inputs)
-            self._try(context, held_out.inputs, train.inputs)
+        variant.add_whole_sequences(context, self.update.old, train.inputs)
+        self.trier.try_held_out(whole=pieces <= _MOST_PIECES_A_SEQUENCE)
         variant.absorb(context, held_out)
         source, rest = (context, held_out) if pieces == 1 else (self.update.old, examples)
         variant.add_whole_sequences(context, source, rest.inputs)
         self._add_to_direct_head(source, rest)
 
     def without_held_out(self, examples: Examples) -> None:
-        """The old context stands in for the new one or, if it is too small, one made of most of the rows."""
         variant, context, old = self.variant, self.context, self.update.old
         variant.add_whole_sequences(context, old, examples.inputs)
         self._add_to_direct_head(old, examples)
@@ -113,26 +106,6 @@ class _Learning:
             self._compare_heads(old, examples)
         else:
             self._compare_heads(context, examples, _IN_SAMPLE_HANDICAP)
-        if not self.rivals:
-            return
-        if old is not None and old.sequences >= _ESTABLISHED:
-            self._try(old, examples.inputs, None)
-        elif len(examples) > 1:
-            tried, rest = np.split(self.update.rng.permutation(len(examples)), [(len(examples) + 2) // 4])
-            known = examples.select(rest)
-            stand_in = variant.counted_context(known, context.labels, self.update.rng)
-            stand_in.sequences, stand_in.repetitive = context.sequences, context.repetitive
-            variant.add_whole_sequences(stand_in, None, known.inputs)
-            self._try(stand_in, examples.inputs.select(tried), known.inputs)
-
-    def _try(self, tried: Context, rows: Sequences, known: Sequences | None) -> None:
-        """A copy of a known row would pass for a triumph, so it is left out."""
-        if not self.rivals:
-            return
-        rows = rows.select(self.update.rng.permutation(len(rows))[:MOST_TRIALS])
-        copies = {row.tobytes() for row in known or ()}
-        if len(rows := rows.select(np.array([row.tobytes() not in copies for row in rows]))):
-            record_trials(self.variant.shared, self.context, tried, self.rivals, rows)
 
     def _add_to_direct_head(self, source: Context | None, examples: Examples) -> None:
         if (head := self.variant.direct_head) is not None:

@@ -92,7 +92,9 @@ class DomainClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     def route(self, X: Any) -> Routing:
         """The router's whole answer, `unknown` included, with its columns in the order of `classes_`."""
         check_is_fitted(self, "router_")
-        routing = self.router_.route(self._sequences(X, self.is_matrix_, reset=False), exact=True)
+        router = copy.copy(self.router_)
+        router.false_alarm_rate = self.false_alarm_rate
+        routing = router.route(self._sequences(X, self.is_matrix_, reset=False), exact=True)
         contexts = [self.contexts_[label] for label in self.classes_.tolist()]
         columns = [routing.contexts.index(context) for context in contexts]
         return replace(routing, contexts=contexts, discrepancy=routing.discrepancy[:, columns])

@@ -17,8 +17,9 @@ from tddi.method.variants import variant_for
 from tddi.routing.calibration import Calibration
 from tddi.routing.pruning import route_pruned
 from tddi.routing.result import Routing
-from tddi.routing.route import route
-from tddi.routing.weighting import without_rival
+from tddi.routing.route import Judge, route
+from tddi.routing.trials import without_rival
+from tddi.routing.validation import sign_weights, validated
 from tddi.settings import MAX_CONTEXTS, Settings
 from tddi.training.job import Runtime
 
@@ -29,6 +30,7 @@ class Snapshot:
 
     variant: Variant
     contexts: dict[str, Context] = field(default_factory=dict)
+    sign_weights: dict[str, float] = field(default_factory=dict)
 
     @classmethod
     def pretrained(
@@ -54,7 +56,7 @@ class Snapshot:
 
     @cached_property
     def calibration(self) -> Calibration:
-        return Calibration(self.variant, list(self.contexts.values()))
+        return Calibration(self.variant, list(self.contexts.values()), self.sign_weights)
 
     def context(self, name: str) -> Context:
         if name not in self.contexts:
@@ -64,16 +66,29 @@ class Snapshot:
     def column(self, name: str) -> int:
         return list(self.contexts.values()).index(self.context(name))
 
-    def route(self, sequences: Sequences, exact: bool = False) -> Routing:
-        return (route if exact else route_pruned)(list(self.contexts), self.discrepancy, self.calibration, sequences)
+    def judge(self, false_alarm_rate: float = Settings.false_alarm_rate) -> Judge:
+        return Judge(list(self.contexts), self.discrepancy, self.calibration, false_alarm_rate)
+
+    def route(self, sequences: Sequences, exact: bool = False, rate: float = Settings.false_alarm_rate) -> Routing:
+        return (route if exact else route_pruned)(self.judge(rate), sequences)
 
     def learning(self, name: str, inputs: Sequences, targets: Targets, runtime: Runtime, distinct: bool) -> Self:
         """With a new or a strengthened context; `distinct` says that the other contexts are other domains."""
         if name not in self.contexts and len(self.contexts) >= MAX_CONTEXTS:
             raise ValueError(f"the model has reached the limit of {MAX_CONTEXTS:,} contexts; forget some first")
-        others = {key: context for key, context in self.contexts.items() if key != name and distinct}
-        context = learned(self.variant, name, self.contexts.get(name), others, inputs, targets, runtime)
+        others = {key: context for key, context in self.contexts.items() if key != name}
+        context = learned(self.variant, name, self.contexts.get(name), others, distinct, inputs, targets, runtime)
         return replace(self, contexts={**self.contexts, name: context})
+
+    def calibrated(self, inputs: Sequences, domains: list[str], unknown: Sequences | None) -> Self:
+        if not self.variant.has_unknown:
+            raise ValueError(f'the {self.variant.name} preset has no "unknown" and no temperature to calibrate')
+        for name in dict.fromkeys(domains):
+            self.context(name)
+        checked = replace(self, contexts=validated(self.discrepancy, self.contexts, inputs, domains), sign_weights={})
+        if unknown is None:
+            return checked
+        return replace(checked, sign_weights=sign_weights(self.discrepancy, checked.calibration, unknown))
 
     def only(self, name: str) -> Self:
         return replace(self, contexts={name: self.context(name)})

@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -10,18 +11,23 @@ from tddi.commands.options import Opening
 from tddi.data.layout import Columns, Rows
 
 
-def route(model: str, data: str, columns: Columns, opening: Opening) -> None:
+def route(model: str, data: str, columns: Columns, opening: Opening, false_alarm_rate: float | None = None) -> None:
     """Write each sequence's domain, and the prediction if the model makes one, as JSON Lines.
 
     Args:
         model: The model's folder.
         data: A file, a folder of JSON files, a Hub data set, or - for standard input.
+        false_alarm_rate: The share of a known domain's sequences that may be called unknown. By default the model's.
     """
     from tddi.data.rows import stream_rows
 
     router = open_model(Path(model), opening.encoder, device=opening.device)
     if not router.contexts:
         raise ValueError(f"{model} has no context yet; run tddi learn without --keep_open to close its window")
+    if false_alarm_rate is not None:
+        router.false_alarm_rate = false_alarm_rate
+    if not router.describe()["unknown"]["can_judge"]:
+        print(f'tddi: note: {model} cannot tell what is unknown yet, so "unknown" is null', file=sys.stderr)
     encode = json.JSONEncoder(default=_plain).encode
     for rows in stream_rows(data, columns, usual=usual_columns(Path(model)), file_format=opening.format):
         with naming_places(data, rows):
@@ -37,7 +43,7 @@ def _fields(router: Any, rows: Rows) -> dict[str, list[Any]]:
         "time": _finite(rows.times),
         "domain": routing.domains,
         "probability": routing.probabilities.max(1).astype(float).round(6).tolist(),
-        "unknown": routing.unknown.tolist(),
+        "unknown": routing.unknown.tolist() if routing.judged.all() else [None] * len(routing.best),
         "prediction": router.predict(rows.inputs, routing=routing) if router.settings.has_targets else None,
     }
     return {name: values for name, values in fields.items() if values is not None}

@@ -1,5 +1,6 @@
 """What the letters of a word say, in any script. Saved models depend on all of it."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,6 +12,7 @@ from tddi.data.tokenizer import stable_hash
 # Or one long address or code would outweigh its sentence.
 MOST_LETTERS = 24
 _LONGEST_ENDING = 4
+_LETTER = re.compile(r"[^\W_]")
 
 
 def letters(words: Sequence[str]) -> Sequences:
@@ -23,6 +25,11 @@ def letters(words: Sequence[str]) -> Sequences:
 def shapes(words: Sequence[str]) -> np.ndarray:
     """A number for each of: lower case, capitalised, upper case, with digits, other letters, and each first sign."""
     return np.fromiter(map(_shape, words), np.int64, len(words))
+
+
+def are_signs(words: Sequence[str]) -> np.ndarray:
+    """Whether each is punctuation or a symbol, with no letter or digit."""
+    return np.fromiter((_LETTER.search(word) is None for word in words), bool, len(words))
 
 
 def lower_keys(words: Sequence[str], keys: np.ndarray) -> np.ndarray:

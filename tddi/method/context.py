@@ -11,7 +11,7 @@ from tddi.data.targets import Label
 from tddi.method.head import Head
 
 Statistics = dict[str, np.ndarray]
-ARRAYS = frozenset({"target_scale", "held_out_scores", "temperature_losses", "head_errors"})
+ARRAYS = frozenset({"target_scale", "fingerprints", "temperature_losses", "head_errors"})
 COUNTERS = ("steps", "sequences", "repetitive", "gradient_steps")
 Array = TypeVar("Array", Tensor, np.ndarray)
 
@@ -31,8 +31,9 @@ class Context:
         repetitive: How many of those sequences were full of repeats.
         gradient_steps: How many updates its weights have had, which is where its next curves start.
         target_scale: The mean and spread of real targets, which its outputs are relative to.
-        held_out_scores, temperature_losses: Kept for `routing.calibration`.
-        trials: Kept for `routing.weighting`.
+        trials, validation: Its `routing.trials` on rows that it had not learned yet, and on a validation set.
+        temperature_losses: Kept for `routing.temperature`.
+        fingerprints: Hashes of some rows that it has learned, by which a copy is kept out of its trials.
         direct_predictor: Made from `direct_statistics` when it is first needed.
     """
 
@@ -47,9 +48,10 @@ class Context:
     repetitive: int = 0
     gradient_steps: int = 0
     target_scale: np.ndarray = field(default_factory=lambda: np.array([0.0, 1.0]))
-    held_out_scores: np.ndarray = field(default_factory=lambda: np.zeros((0, 5)))
+    fingerprints: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))
     temperature_losses: np.ndarray = field(default_factory=lambda: np.zeros(0))
     trials: Statistics = field(default_factory=dict)
+    validation: Statistics = field(default_factory=dict)
     direct_predictor: Any = field(default=None, init=False)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -69,7 +71,7 @@ class Context:
             "processor": self.processor.tensors(),
             "head": self.head.tensors() if self.head else {},
         }
-        groups |= {"direct_head": self.direct_statistics, "trials": self.trials}
+        groups |= {"direct_head": self.direct_statistics, "trials": self.trials, "validation": self.validation}
         groups |= {f"terms.{name}": arrays for name, arrays in self.statistics.items()}
         named = {f"{group}.{name}": array for group, arrays in groups.items() for name, array in arrays.items()}
         named |= {name: getattr(self, name) for name in ARRAYS}

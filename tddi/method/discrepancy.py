@@ -11,11 +11,13 @@ from tddi.devices import inference
 from tddi.method.context import Context
 from tddi.method.evidence import evidence, repeats_are_usual
 from tddi.method.shared import Shared
-from tddi.method.terms.profile import profiles
+from tddi.method.terms.profile import ProfileScorer, profiles
 from tddi.method.terms.term import Chunk, Hypotheses, StepScorer
 
 Scores = dict[str, np.ndarray]
 """Some terms before their weights, by name. Each is `[sequences, contexts]` or `[steps, contexts]`."""
+DISTANCE = "profile.distance"
+"""Among the sums, what a profile tells of novelty. It has no weight."""
 
 
 class Discrepancy:
@@ -32,7 +34,7 @@ class Discrepancy:
         self.shared, self.count, self.terms = shared, len(contexts), {term.name: term for term in shared.terms}
         self.weights = {name: term.weight for name, term in self.terms.items()} | dict(weights or {})
         self.profile = next(iter(profiles(shared.terms)), None)
-        self._sizes = np.array([context.steps for context in contexts])
+        self.contexts, self._sizes = contexts, np.array([context.steps for context in contexts])
         self._hypotheses = Hypotheses(shared, contexts)
         self.step_scorers: dict[str, StepScorer] = self._scorers(per_step=True)
         sizes = [min(own.most_steps, own.most_cells // self.count) for own in self.step_scorers.values()]
@@ -64,13 +66,21 @@ class Discrepancy:
 
     def total(self, scores: Scores) -> Any:
         """The weighted sum of some terms."""
-        return sum(self.weights[name] * score for name, score in scores.items())
+        return sum(self.weights[name] * score for name, score in scores.items() if name != DISTANCE)
 
     def novelty_score(self, scores: Scores) -> Any:
-        """The score behind "unknown", which weighs the terms of steps in its own way."""
-        return sum(
-            self.terms[name].novelty_weight * (name in self.step_scorers) * score for name, score in scores.items()
-        )
+        """The surprise behind "unknown", which weighs the terms of steps in its own way."""
+        weights = {name: self.terms[name].novelty_weight for name in self.step_scorers}
+        return sum(weight * scores[name] for name, weight in weights.items() if weight)
+
+    def lead_score(self, sums: Scores) -> np.ndarray | None:
+        """The discrepancy by which a winner's lead is measured, if the model's profile makes that a sign of novelty.
+
+        It leaves out the top-down term, which pruning spares most contexts, and the fitted weights, which change.
+        """
+        if self.profile is None or not self.profile.leads:
+            return None
+        return sum(term.weight * sums[name] for name, term in self.terms.items() if name != "top_down")  # type: ignore[return-value]
 
     def sums(
         self,
@@ -94,7 +104,12 @@ class Discrepancy:
             if sequences.size:
                 filled, without_empty = sequences.lengths > 0, sequences.without_empty()
                 for name in sums.keys() - self.step_scorers.keys():
-                    sums[name][filled] = self.sequence_scorers[name](without_empty)
+                    scorer = self.sequence_scorers[name]
+                    if isinstance(scorer, ProfileScorer) and scorer.term.has_distance:
+                        sums[DISTANCE] = np.full((len(sequences), self.count), np.nan)
+                        sums[name][filled], sums[DISTANCE][filled] = scorer.with_distances(without_empty)
+                    else:
+                        sums[name][filled] = scorer(without_empty)
         return sums
 
     def per_step(
@@ -128,12 +143,16 @@ class Discrepancy:
         return Chunk(sequences, steps, evidence=evidence(sequences, steps, self._repeat_reach)[:, None])
 
     def evidence(self, sequences: Sequences) -> np.ndarray:
-        """How many steps' worth of evidence each sequence holds."""
-        counted = self.chunk(sequences, np.arange(sequences.size)).evidence if self.shared.schema.repeat_reach else None
-        return sequences.lengths if counted is None else sequences.sums(counted[:, 0])
+        """How many `units` each sequence holds."""
+        return sequences.sums(self.units(self.chunk(sequences, np.arange(sequences.size))))
+
+    def units(self, chunk: Chunk) -> np.ndarray:
+        """How much evidence of novelty each step holds: 1 or, in text, its letters; and less if it repeats."""
+        finer = (units for scorer in self.step_scorers.values() if (units := scorer.units(chunk)) is not None)
+        return next(finer, np.ones(len(chunk.steps))) * (1 if chunk.evidence is None else chunk.evidence[:, 0])
 
     def _scorers(self, per_step: bool) -> dict[str, Any]:
         with inference(self.shared.device):
             return {
-                name: term.scorer(self._hypotheses) for name, term in self.terms.items() if term.per_step == per_step
+                name: self._hypotheses.scorer(term) for name, term in self.terms.items() if term.per_step == per_step
             }

@@ -71,7 +71,7 @@ class Shared(nn.Module):
         action_model: None where no head reads it, as in a router.
         prototypes: The mean token embedding of each label.
         background: Each token's share of pretraining's inputs.
-        reserved: The fingerprints of the sequences that pretraining held out.
+        reserved: The hashes of the sequences that pretraining held out.
     """
 
     prototypes: Tensor

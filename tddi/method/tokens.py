@@ -23,7 +23,7 @@ from tddi.method.memory import Memory
 from tddi.method.objective import TokenObjective
 from tddi.method.part import Ball, Part, Windowed, perceptron
 from tddi.method.shared import Schema, Shared
-from tddi.method.terms.bottom_up import NGrams
+from tddi.method.terms.bottom_up import NGrams, Spelling
 from tddi.method.terms.profile import EmbeddingProfile, HashedProfile
 from tddi.method.terms.size import SizeCredit
 from tddi.method.terms.term import Term
@@ -33,7 +33,7 @@ from tddi.method.unseen_words import UnseenWords
 from tddi.method.variant import HELD_OUT_STEPS, OwnParts, Update, Variant
 from tddi.settings import Settings
 from tddi.statistics.counts import MOST_TOKENS, Counts
-from tddi.training.batches import fingerprints, hold_out, hold_out_reserved
+from tddi.training.batches import hold_out, hold_out_reserved, piece_hashes
 from tddi.training.job import Job, Runtime
 
 _LEAST_POSSIBLE_TOKENS = {"ids": 4096, "text": 100_000}
@@ -81,12 +81,13 @@ class Tokens(Variant):
         spelled = self.schema.spelled
         # Words and letters are two estimates of one probability, so each counts half.
         views = {"words": 0.5, "shapes": 0.5, "letters": 0.5} if spelled else {"ids": 1.0}
-        terms: list[Term] = [NGrams(views=views, skips_codes=True), SizeCredit(1.35), HashedProfile()]
+        terms: list[Term] = [NGrams(novelty_weight=float(not spelled), views=views, skips_codes=True)]
+        terms += [SizeCredit(1.35), HashedProfile(), *[Spelling()] * spelled]
         terms += [EmbeddingProfile()] if self.schema.embedded else []
         # A context's n-grams already tell part of what Center does, and its spelling and profile the rest.
         # So on text it is trained only beside a task, which needs the processor anyway.
         if center_asked or self.schema.task or not spelled:
-            terms.insert(0, self._top_down(0.25 if spelled else 0.5))
+            terms.insert(0, replace(self._top_down(0.25 if spelled else 0.5), novelty_weight=0.0))
         return terms
 
     @property
@@ -116,7 +117,7 @@ class Tokens(Variant):
         counts = Counts.of(examples)
         possible = max(_LEAST_POSSIBLE_TOKENS[schema.form], len(counts.vocabulary))
         train, held_out = hold_out(examples, HELD_OUT_STEPS, rng)
-        reserved = np.setdiff1d(fingerprints(held_out.inputs), fingerprints(train.inputs))
+        reserved = np.setdiff1d(piece_hashes(held_out.inputs), piece_hashes(train.inputs))
         share = len(reserved) / (len(train) + len(held_out))
         self = cls(settings, own, replace(schema, possible_tokens=possible, reserved_share=share, spelled=spelled))
         self.shared.check_parts()

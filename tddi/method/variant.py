@@ -18,6 +18,7 @@ from tddi.method.objective import Objective
 from tddi.method.part import Factory, trainable
 from tddi.method.prediction import answers
 from tddi.method.shared import Schema, Shared
+from tddi.method.terms.bottom_up import NGrams, Spelling
 from tddi.method.terms.profile import Profile
 from tddi.method.terms.term import Term
 from tddi.settings import Settings
@@ -114,9 +115,14 @@ class Variant(ABC):
         """Whether the head on the ActionModel answers where it has done better than the direct head."""
         return bool(self.schema.direct_head and self.shared.action_model)
 
-    def novelty_rule(self, context: Context) -> tuple[bool, float]:
-        """Whether a sequence can also be unknown by fitting too well, and the least spread of the score at a step."""
-        return False, 0.0
+    @property
+    def can_cross_validate(self) -> bool:
+        """Whether a `counted_context` finds the rows that it lacks about as novel as a fitted one would."""
+        return True
+
+    def can_fit_too_well(self, context: Context) -> bool:
+        """Whether a sequence can also be unknown by being too easy to predict."""
+        return False
 
     @classmethod
     @abstractmethod
@@ -176,6 +182,8 @@ class Variant(ABC):
                 terms[name].prior_strength = 0.0  # type: ignore[attr-defined]
             if not part and not weight:
                 del terms[name]
+        if not isinstance(terms.get(NGrams.name), NGrams):
+            terms = {name: term for name, term in terms.items() if not isinstance(term, Spelling)}
         if not any(term.weight for term in terms.values()):
             raise ValueError("every term has the weight 0, so nothing could tell contexts apart")
         self.shared.terms = list(terms.values())

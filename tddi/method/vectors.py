@@ -38,7 +38,6 @@ _ROWS_FOR_A_SCALE = 20
 # Of steps with a past. A Center that is trained on fewer would misjudge every later domain.
 _LEAST_STEPS_FOR_CENTER = 4000
 _SPIKE_SHARE = 0.002
-_DRIFT, _WIDE_FOR_DRIFT = 0.1, 100
 _MOST_PRETRAINING_STEPS = 200_000
 
 
@@ -47,13 +46,9 @@ class Vectors(Variant):
     keeps_target_scale = True
     _has_enough_for_center = False
 
-    def novelty_rule(self, context: Context) -> tuple[bool, float]:
+    def can_fit_too_well(self, context: Context) -> bool:
         """A signal can be too quiet, but a single vector at the centre of its domain is the most usual of all."""
-        if context.processor.one_step:
-            return False, 0.0
-        # Learning the held-out rows moves the score a little. In a wide signal, it varies by less between sequences.
-        features = self.schema.features or 0
-        return True, _DRIFT * min(1, features / _WIDE_FOR_DRIFT) if self.shared.term("profile") else 0.0
+        return not context.processor.one_step
 
     def _networks(self, schema: Schema) -> Shared:
         settings, own, size = self.settings, self.own, schema.features or 0

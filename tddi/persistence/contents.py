@@ -16,7 +16,7 @@ from tddi.encoders import identity
 from tddi.method.context import ARRAYS, COUNTERS, Context, group_of
 from tddi.method.memory import Memory
 from tddi.method.shared import Schema
-from tddi.method.terms.bottom_up import NGrams, Unigram
+from tddi.method.terms.bottom_up import NGrams, Spelling, Unigram
 from tddi.method.terms.frames import FrameBottomUp, FrameTopDown, InnovationSize
 from tddi.method.terms.profile import EmbeddingProfile, HashedProfile, KernelProfile
 from tddi.method.terms.size import SizeCredit
@@ -37,6 +37,7 @@ _TERMS: dict[str, Any] = {
         TopDown,
         Unigram,
         NGrams,
+        Spelling,
         FrameTopDown,
         FrameBottomUp,
         InnovationSize,
@@ -74,6 +75,7 @@ def take_apart(contents: Contents) -> tuple[Manifest, dict[str, Tensors]]:
     if (snapshot := contents.snapshot) is not None:
         shared = snapshot.shared
         manifest |= {"variant": snapshot.variant.name, "schema": asdict(shared.schema), "terms": term_entries(snapshot)}
+        manifest["sign_weights"] = snapshot.sign_weights
         untrained = _untrained(snapshot.variant)
         groups["shared"] = {name: tensor for name, tensor in shared.state_dict().items() if name not in untrained}
         for number, (name, context) in enumerate(snapshot.contexts.items()):
@@ -115,7 +117,7 @@ def rebuild(manifest: Manifest, groups: dict[str, Tensors], own_parts: OwnParts,
         shared.to(device)
         entries = enumerate(manifest["contexts"])
         contexts = {entry["name"]: _context(variant, entry, groups[f"context{number}"]) for number, entry in entries}
-        snapshot = Snapshot(variant, contexts)
+        snapshot = Snapshot(variant, contexts, manifest["sign_weights"])
     return Contents(settings, Tokenizer(**manifest["tokenizer"]), own_parts, snapshot, _inbox(manifest, groups))
 
 
@@ -137,7 +139,8 @@ def _context(variant: Variant, entry: Manifest, tensors: Tensors) -> Context:
     context = variant.restore(entry["labels"], tensors)
     arrays = {name: tensor.numpy() for name, tensor in tensors.items()}
     context.statistics = {term.name: group_of(arrays, f"terms.{term.name}") for term in variant.shared.terms}
-    context.direct_statistics, context.trials = group_of(arrays, "direct_head"), group_of(arrays, "trials")
+    context.direct_statistics = group_of(arrays, "direct_head")
+    context.trials, context.validation = group_of(arrays, "trials"), group_of(arrays, "validation")
     for name, value in (
         {key: entry[key] for key in COUNTERS} | {key: arrays[key] for key in ARRAYS & arrays.keys()}
     ).items():

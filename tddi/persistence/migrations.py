@@ -27,9 +27,10 @@ _CONTEXT_NAMES = {
 
 
 def migrate(manifest: Manifest, groups: dict[str, Tensors]) -> tuple[Manifest, dict[str, Tensors]]:
-    if manifest["format"] < 4 and manifest["schema"] is not None:
-        return _from_format_3(manifest, groups)
-    return manifest, groups
+    if manifest["format"] >= 4:
+        return manifest, groups
+    manifest = manifest | {"tokenizer": manifest["tokenizer"] | {"cuts_codes": False}}
+    return (manifest, groups) if manifest["schema"] is None else _from_format_3(manifest, groups)
 
 
 def _from_format_3(manifest: Manifest, groups: dict[str, Tensors]) -> tuple[Manifest, dict[str, Tensors]]:
@@ -55,6 +56,7 @@ def _from_format_3(manifest: Manifest, groups: dict[str, Tensors]) -> tuple[Mani
             entry | {"steps": steps, "sequences": 0, "repetitive": 0, "gradient_steps": entry.get("steps_trained", 0)}
         )
         renamed = groups[f"context{number}"] = _renamed(tensors, _CONTEXT_NAMES)
+        renamed |= _trials(renamed.pop("held_out_scores"))
         if variant == "cloze":
             renamed |= _unigrams(tensors)
         if variant == "vectors":
@@ -63,7 +65,8 @@ def _from_format_3(manifest: Manifest, groups: dict[str, Tensors]) -> tuple[Mani
             processor |= {"first_scale": scale} if schema["task"] else {}
             renamed |= {f"processor.{name}": torch.as_tensor(value) for name, value in processor.items()}
     terms = _terms(variant, schema.get("spelled", False), 0.5 if has_memory else 0.0)
-    return manifest | {"variant": variant, "schema": schema, "terms": terms, "contexts": contexts}, groups
+    changed = {"variant": variant, "schema": schema, "terms": terms, "contexts": contexts, "sign_weights": {}}
+    return manifest | changed, groups
 
 
 def _terms(variant: str, spelled: bool, memory: float) -> Manifest:
@@ -82,6 +85,14 @@ def _terms(variant: str, spelled: bool, memory: float) -> Manifest:
         views = {"words": 0.5, "shapes": 0.5, "letters": 0.5} if spelled else {"ids": 1.0}
         terms["bottom_up"] = {"type": "NGrams", "weight": 1.0, "novelty_weight": 0.5, "views": views}
     return terms
+
+
+def _trials(held_out_scores: torch.Tensor) -> Tensors:
+    """A row held a sequence's length, the scores of its first and later steps, their squares, and its top-down term."""
+    lengths, first, later, _, top_down = held_out_scores.float().T
+    trials = {"evidence": lengths, "surprise": (first + later) / lengths, "top_down": top_down / lengths}
+    trials |= {"sizes": torch.full_like(lengths, torch.inf), "distance": torch.full_like(lengths, torch.nan)}
+    return {f"trials.{name}": array.contiguous() for name, array in trials.items() if len(lengths)}
 
 
 def _unigrams(tensors: Tensors) -> Tensors:

@@ -3,38 +3,40 @@
 import numpy as np
 
 from tddi.data.sequences import Sequences
-from tddi.method.discrepancy import Discrepancy
-from tddi.routing.calibration import Calibration
 from tddi.routing.result import Routing
-from tddi.routing.route import route, winners_novelty
+from tddi.routing.route import Judge, route
 from tddi.routing.shortlists import PAIRS_AT_ONCE, SHORTLISTS
 
 # In nats, before the temperature: odds of 22,000 to 1.
 MARGIN = 10.0
 
 
-def route_pruned(
-    contexts: list[str], discrepancy: Discrepancy, calibration: Calibration, sequences: Sequences
-) -> Routing:
+def route_pruned(judge: Judge, sequences: Sequences) -> Routing:
     """A context that is `MARGIN` behind the best gets an infinite discrepancy."""
+    discrepancy, calibration = judge.discrepancy, judge.calibration
     shortlist = SHORTLISTS.get(type(discrepancy.step_scorers.get("top_down")))
     if shortlist is None or not discrepancy.shared.center.in_nats:
-        return route(contexts, discrepancy, calibration, sequences)
+        return route(judge, sequences)
     temperature = calibration.temperature(discrepancy, sequences.lengths)
     candidates = shortlist(discrepancy, calibration, sequences, MARGIN * temperature[:, None])
-
     evidence = discrepancy.evidence(sequences)
 
-    def scored(rows: np.ndarray, totals: np.ndarray, novelty: np.ndarray) -> dict[str, np.ndarray]:
+    def scored(rows: np.ndarray, fields: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         size = max(1, PAIRS_AT_ONCE // discrepancy.count)
         for some in (rows[start : start + size] for start in range(0, len(rows), size)):
             terms = candidates.sums(some)
             own = np.where(candidates.alive[some], discrepancy.of_sequences(terms, sequences.lengths[some]), np.inf)
-            totals[some] = np.where(own > own.min(1, keepdims=True) + candidates.margin[some], np.inf, own)
-            novelty[some] = winners_novelty(discrepancy, calibration, terms, own.argmin(1), evidence[some])
-        return {"discrepancy": totals, "novelty": novelty}
+            totals = np.where(own > own.min(1, keepdims=True) + candidates.margin[some], np.inf, own)
+            for name, values in (judge.novelty(terms, own.argmin(1), evidence[some]) | {"discrepancy": totals}).items():
+                fields[name][some] = values
+        return fields
 
     # A lone candidate has won, and need not be scored unless someone asks how well it fits.
     lone = candidates.alive.sum(1) == 1
-    ranks, novelty = scored(np.flatnonzero(~lone), np.where(candidates.alive, 0, np.inf), np.zeros(len(lone))).values()
-    return Routing.deferred(contexts, temperature, ranks, lambda: scored(np.flatnonzero(lone), ranks.copy(), novelty))
+    fields = {name: np.zeros(len(lone)) for name in ("novelty", "p_values")}
+    ranks = scored(np.flatnonzero(~lone), fields | {"discrepancy": np.where(candidates.alive, 0, np.inf)})[
+        "discrepancy"
+    ]
+    return Routing.deferred(
+        judge.contexts, temperature, ranks, lambda: scored(np.flatnonzero(lone), fields | {"discrepancy": ranks.copy()})
+    )

@@ -16,14 +16,17 @@ class Routing:
     Attributes:
         contexts: The names that the columns stand for.
         discrepancy: `[sequences, contexts]`, summed over steps; lower is better, and pruned is infinite.
-        novelty: `[sequences]`, standard deviations past the best context's limit for "unknown".
+        novelty: `[sequences]`, standard deviations past the limit for "unknown".
         temperature: `[sequences]`, what the discrepancy is divided by to give calibrated probabilities.
+        p_values: `[sequences]`, the share of a known domain's sequences that are at least as novel. It is NaN, and
+            `novelty` is minus infinity, if the model has learned too little to judge.
     """
 
     contexts: list[str]
     discrepancy: np.ndarray
     novelty: np.ndarray
     temperature: np.ndarray
+    p_values: np.ndarray
 
     @classmethod
     def deferred(cls, contexts: list[str], temperature: np.ndarray, ranks: np.ndarray, measure: Measure) -> Self:
@@ -65,6 +68,11 @@ class Routing:
     def unknown(self) -> np.ndarray:
         """For each sequence, whether even its best context fails to explain it."""
         return self.novelty > 0
+
+    @property
+    def judged(self) -> np.ndarray:
+        """For each sequence, whether the model had learned enough to tell if it is unknown."""
+        return ~np.isnan(self.p_values)
 
     @property
     def _ranking(self) -> np.ndarray:

@@ -1,23 +1,35 @@
 """The routing rule: score a sequence under every context, and the one that it contradicts least wins."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from tddi.data.sequences import Sequences
 from tddi.method.discrepancy import Discrepancy, Scores
 from tddi.routing.calibration import Calibration
 from tddi.routing.result import Routing
+from tddi.routing.signs import signs_of
 
 
-def route(contexts: list[str], discrepancy: Discrepancy, calibration: Calibration, sequences: Sequences) -> Routing:
+@dataclass(frozen=True, eq=False)
+class Judge:
+    """All that routing needs of a model."""
+
+    contexts: list[str]
+    discrepancy: Discrepancy
+    calibration: Calibration
+    false_alarm_rate: float
+
+    def novelty(self, terms: Scores, best: np.ndarray, evidence: np.ndarray) -> dict[str, np.ndarray]:
+        """How novel each sequence is, even under its best context."""
+        signs = signs_of(self.discrepancy, terms, best, evidence)
+        return self.calibration.novelty(signs, evidence, self.false_alarm_rate)
+
+
+def route(judge: Judge, sequences: Sequences) -> Routing:
+    discrepancy = judge.discrepancy
     terms = discrepancy.sums(sequences)
     totals = discrepancy.of_sequences(terms, sequences.lengths)
-    novelty = winners_novelty(discrepancy, calibration, terms, totals.argmin(1), discrepancy.evidence(sequences))
-    return Routing(contexts, totals, novelty, calibration.temperature(discrepancy, sequences.lengths))
-
-
-def winners_novelty(
-    discrepancy: Discrepancy, calibration: Calibration, terms: Scores, best: np.ndarray, evidence: np.ndarray
-) -> np.ndarray:
-    """How far past its limit for "unknown" each sequence is, even under its best context."""
-    winning = {name: sums[np.arange(len(best)), best] for name, sums in terms.items()}
-    return calibration.novelty(best, discrepancy.novelty_score(winning), evidence)
+    temperature = judge.calibration.temperature(discrepancy, sequences.lengths)
+    novelty = judge.novelty(terms, totals.argmin(1), discrepancy.evidence(sequences))
+    return Routing(judge.contexts, totals, temperature=temperature, **novelty)

@@ -12,7 +12,8 @@ from tddi.method.discrepancy import Discrepancy, Scores
 from tddi.method.terms.frames import FrameScorer, FrameTopDownScorer
 from tddi.method.terms.term import Chunk
 from tddi.method.terms.top_down import TopDownScorer
-from tddi.routing.calibration import USUAL_LENGTH, Calibration
+from tddi.routing.calibration import Calibration
+from tddi.routing.temperature import USUAL_LENGTH
 
 # Contexts that repeat a domain raise the temperature, and the others would then never be pruned.
 _MOST_TOKEN_TEMPERATURE = 8

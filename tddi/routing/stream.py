@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from tddi.data.sequences import Sequences
-from tddi.method.discrepancy import Discrepancy
-from tddi.routing.calibration import USUAL_LENGTH, Calibration
+from tddi.routing.route import Judge
+from tddi.routing.signs import Sign
+from tddi.routing.temperature import USUAL_LENGTH
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,14 +29,8 @@ class Stream:
     the sum of the terms of steps. Terms of whole sequences do not count.
     """
 
-    def __init__(
-        self,
-        contexts: list[str],
-        discrepancy: Discrepancy,
-        calibration: Calibration,
-        pack: Callable[[Any], Sequences],
-        switch_probability: float,
-    ) -> None:
+    def __init__(self, judge: Judge, pack: Callable[[Any], Sequences], switch_probability: float) -> None:
+        contexts, discrepancy, calibration = judge.contexts, judge.discrepancy, judge.calibration
         if not 0 <= switch_probability < 1:
             raise ValueError(f"switch_probability must be at least 0 and under 1, but got {switch_probability!r}")
         if not any(discrepancy.terms[name].weight for name in discrepancy.step_scorers):
@@ -43,14 +38,14 @@ class Stream:
         if discrepancy.reach[-1] > 0:
             reach = discrepancy.shared.processor.reach
             raise ValueError(f"a stream cannot look ahead, as this model's processor does (reach {reach})")
-        self.contexts = contexts
+        self.contexts, self._false_alarm_rate = contexts, judge.false_alarm_rate
         self._discrepancy, self._calibration, self._pack = discrepancy, calibration, pack
         self._recent: deque[tuple[np.ndarray, Any]] = deque(maxlen=1 - discrepancy.reach[0])
         self._temperature = calibration.step_temperature(USUAL_LENGTH)
         self._log_stay = np.log1p(-switch_probability)
         self._log_enter = np.log(switch_probability / len(contexts)) if switch_probability else -np.inf
         self._log_belief = np.full(len(contexts), -np.log(len(contexts)))
-        # Per context, since it is thought to have taken over: novelty score, steps, and starts of sequences.
+        # Per context, since it is thought to have taken over: novelty score, its evidence, and steps.
         self._run = np.zeros((3, len(contexts)))
 
     def step(self, token: Any) -> Step:
@@ -66,22 +61,21 @@ class Stream:
         prior = np.logaddexp(stayed, self._log_enter)
         # The second factor lets old tokens fade even when no other context is there to switch to.
         kept = np.exp(stayed - prior + self._log_stay)
-        self._run = kept * self._run + [
-            [0],
-            [1 if chunk.evidence is None else chunk.evidence.item()],
-            [len(self._recent) == 1],
-        ]
+        steps = 1 if chunk.evidence is None else chunk.evidence.item()
+        self._run = kept * self._run + [[0], [self._discrepancy.units(chunk).item()], [steps]]
         self._run[0] += self._discrepancy.novelty_score(terms)[0]
 
         belief = prior - self._discrepancy.total(terms)[0] / self._temperature
         self._log_belief = belief - np.logaddexp.reduce(belief)
         best = belief.argmax()
-        novelty = self._calibration.novelty(best, *self._run[:, best])
+        score, evidence = self._run[:2, best, None]
+        signs = {"surprise": Sign(score / evidence.clip(1), best[None])}
+        novelty = self._calibration.step_novelty(signs, evidence, self._false_alarm_rate)["novelty"].item()
         # The filter has one temperature; what it reports has that of the run so far, as routing would.
         odds = np.exp(
-            (belief - belief[best]) * self._temperature / self._calibration.step_temperature(self._run[1, best])
+            (belief - belief[best]) * self._temperature / self._calibration.step_temperature(self._run[2, best])
         )
-        return Step(self.contexts[best], odds / odds.sum(), bool(novelty > 0))
+        return Step(self.contexts[best], odds / odds.sum(), novelty > 0)
 
     def end_sequence(self) -> None:
         """Say that the next token starts a new sequence, such as a sentence. The belief carries over."""

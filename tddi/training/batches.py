@@ -39,7 +39,7 @@ def hold_out(
     return examples.at(pieces.select(order[count:])), examples.at(pieces.select(order[:count]))
 
 
-def fingerprints(sequences: Sequences) -> np.ndarray:
+def piece_hashes(sequences: Sequences) -> np.ndarray:
     """A hash of each piece of the sequences."""
     pieces = sequences.cut(LONGEST_PIECE)
     powers = np.cumprod(np.full(LONGEST_PIECE, MIXER))
@@ -49,9 +49,9 @@ def fingerprints(sequences: Sequences) -> np.ndarray:
 def hold_out_reserved(examples: Examples, hashes: Table, share: float) -> tuple[Examples, Examples] | None:
     """If pretraining saw these examples, split off those that it held out: the others would score too well.
 
-    `hashes` holds the fingerprints of those, and `share` is how much of its data they were.
+    `hashes` holds the hashes of those, and `share` is how much of its data they were.
     """
-    reserved = hashes.get(fingerprints(examples.inputs)) > 0
+    reserved = hashes.get(piece_hashes(examples.inputs)) > 0
     if reserved.all() or reserved.sum() <= max(1, share * len(reserved) / 2):
         return None
     pieces = examples.steps.cut(LONGEST_PIECE)

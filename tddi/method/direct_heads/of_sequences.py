@@ -40,7 +40,9 @@ class _Classifier(DirectHead):
         labels = sorted(sketches[Profile.name])
         scorers = [ProfileScorer(own, [sketches[own.name][label] for label in labels]) for own in self.profiles()]
         rarity = -np.log([sketches[Profile.name][label]["count"] for label in labels])
-        return lambda inputs: np.take(labels, sum((own.log_odds(inputs) for own in scorers), rarity).argmin(1))
+        return lambda inputs: np.take(
+            labels, sum((own.term.gain * own.read_out(inputs) for own in scorers), rarity).argmin(1)
+        )
 
 
 class SignalClassifier(_Classifier):

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import cast
 
 import numpy as np
 
 from tddi.data.arrays import add_by_row, sum_runs, without_repeats
 from tddi.data.sequences import Sequences
-from tddi.data.spelling import MOST_LETTERS
+from tddi.data.spelling import MOST_LETTERS, are_signs
 from tddi.method.context import Statistics
 from tddi.method.terms.term import Chunk, Hypotheses, StepScorer, Term
 from tddi.statistics.counts import MOST_TOKENS, Counts
@@ -99,6 +100,35 @@ class NGrams(Term):
         return tallies | {"keys": keys, "costs": costs}
 
 
+@dataclass
+class Spelling(Term):
+    """The part of `NGrams` that reads the letters of words. It does not route, but shows foreign text and gibberish.
+
+    It ignores letter case and punctuation, since another way of typing is no novelty.
+    """
+
+    name, per_step = "spelling", True
+    weight: float = 0.0
+    novelty_weight: float = 1.0
+
+    def scorer(self, hypotheses: Hypotheses) -> StepScorer:
+        return _SpellingScorer(hypotheses.scorer(cast(NGrams, hypotheses.shared.term(NGrams.name))))
+
+
+class _SpellingScorer(StepScorer):
+    def __init__(self, ngrams: "_NGramScorer") -> None:
+        self.ngrams = ngrams
+
+    def __call__(self, chunk: Chunk) -> np.ndarray:
+        return self.ngrams.costs(chunk)[1] * (self.units(chunk) > 0)[:, None]
+
+    def units(self, chunk: Chunk) -> np.ndarray:
+        keys, word_of = chunk.tokens
+        words = chunk.sequences.spell(keys)
+        letters = np.fromiter(map(len, words), np.int64, len(words)).clip(max=MOST_LETTERS) + 1
+        return (letters * ~are_signs(words))[word_of]
+
+
 class _NGramScorer(StepScorer):
     reach = range(1 - SHAPES.order, 1)
     most_steps, most_cells = 2**17, 2**20
@@ -108,20 +138,26 @@ class _NGramScorer(StepScorer):
         self.blocks = [_block(statistics[first : first + _BLOCK]) for first in range(0, len(statistics), _BLOCK)]
 
     def __call__(self, chunk: Chunk) -> np.ndarray:
-        sequences, earlier = chunk.with_history(-self.reach[0])
-        return self._surprise(sequences)[earlier:]
+        return self.costs(chunk)[0]
 
-    def _surprise(self, sequences: Sequences) -> np.ndarray:
+    def costs(self, chunk: Chunk) -> list[np.ndarray]:
+        """The term at each step and, for text, the part of it that spells the word."""
+        if chunk.shared_work is None:
+            sequences, earlier = chunk.with_history(-self.reach[0])
+            chunk.shared_work = [costs[earlier:] for costs in self._surprise(sequences)]
+        return chunk.shared_work
+
+    def _surprise(self, sequences: Sequences) -> list[np.ndarray]:
         reading = Reading.of(sequences, self.spelled)
         if reading.letters is None or reading.word_of is None:
-            return self._costs({IDS: reading.views[IDS]})
+            return [self._costs({IDS: reading.views[IDS]})]
         shapes, shape_of = without_repeats(reading.views[SHAPES])
         letters, letter_of = without_repeats(reading.letters.values)
         costs = self._costs({WORDS: reading.views[WORDS], SHAPES: shapes, LETTERS: letters})
         spelling = sum_runs(costs[sequences.size + len(shapes) :], reading.letters.starts, letter_of)
-        if self.term.skips_codes:
-            spelling[reading.letters.lengths > MOST_LETTERS] = 0
-        return costs[: sequences.size] + costs[sequences.size :].take(shape_of, 0) + spelling.take(reading.word_of, 0)
+        counted = spelling * (reading.letters.lengths <= MOST_LETTERS)[:, None] if self.term.skips_codes else spelling
+        words = costs[: sequences.size] + costs[sequences.size :].take(shape_of, 0)
+        return [words + counted.take(reading.word_of, 0), spelling.take(reading.word_of, 0)]
 
     def _costs(self, grams: dict[View, np.ndarray]) -> np.ndarray:
         """The cost of each n-gram of each view in turn. They are looked up together, which takes fewer calls."""

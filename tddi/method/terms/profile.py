@@ -38,10 +38,15 @@ class Profile(Term, ABC):
         rank: How many axes a sketch keeps.
         prior_strength: How firmly the fitted weight is held near `weight`. At 0, the weight is not fitted.
         sharpens_below_error: The fit may make probabilities surer than the prior only if few enough trials fail.
+        prior_of_fixed: The `prior_strength` of the terms beside it whose weights are fixed.
+        leads, has_distance: Whether a winner's lead, and its distance in the read-out, are signs of novelty.
     """
 
     name = "profile"
     sharpens_below_error: ClassVar[float] = 1.0
+    prior_of_fixed: ClassVar[float] = 2.0
+    leads: ClassVar[bool] = False
+    has_distance: ClassVar[bool] = False
     weight: float = 1.0
     novelty_weight: float = 0.0
     gain: float = 1.0
@@ -87,25 +92,31 @@ def profiles(terms: Iterable[Term]) -> list[Profile]:
     return [term for term in terms if isinstance(term, Profile)]
 
 
+def fitted_profiles(terms: Iterable[Term]) -> list[Profile]:
+    """Those whose weights are fitted to trials."""
+    return [term for term in profiles(terms) if term.prior_strength]
+
+
 class ProfileScorer:
     def __init__(self, term: Profile, sketches: Sequence[Statistics]) -> None:
         self.term, self._count, self._read_out = term, len(sketches), term.read_out(sketches)
         self._trust = partial(term.trust, term.usual_lengths(sketches))
 
     def __call__(self, sequences: Sequences) -> np.ndarray:
+        return self.with_distances(sequences)[0]
+
+    def with_distances(self, sequences: Sequences) -> tuple[np.ndarray, np.ndarray]:
+        """The term, relative to the best context; and the read-out's own scores, or NaN where it has no trust."""
         trust = self._trust(sequences.lengths)
         factors, read = trust * self.term.temperatures(sequences.lengths, trust), trust > _LEAST_TRUST
-        if read.all():
-            return self.log_odds(sequences) * factors[:, None]
-        scores = np.zeros((len(sequences), self._count))
+        scores = np.full((len(sequences), self._count), np.nan)
         if read.any():
-            scores[read] = self.log_odds(sequences.select(read)) * factors[read, None]
-        return scores
+            scores[read] = self.read_out(sequences if read.all() else sequences.select(read))
+        relative = np.where(read[:, None], scores - scores.min(1, keepdims=True), 0)
+        return self.term.gain * relative * factors[:, None], scores
 
-    def log_odds(self, sequences: Sequences) -> np.ndarray:
-        """Against each context, relative to the best one."""
-        scores = np.concatenate([self._read_out(features) for features in self.term.features(sequences)])
-        return self.term.gain * (scores - scores.min(1, keepdims=True))
+    def read_out(self, sequences: Sequences) -> np.ndarray:
+        return np.concatenate([self._read_out(features) for features in self.term.features(sequences)])
 
     def temperatures(self, lengths: np.ndarray) -> np.ndarray:
         return self.term.temperatures(lengths, self._trust(lengths))
@@ -115,6 +126,8 @@ class ProfileScorer:
 class TokenProfile(Profile, ABC):
     """Its temperature is `temperature * (length / 12)^growth`: the tokens of a sequence share a topic."""
 
+    leads, prior_of_fixed = True, 12.0
+    prior_strength: float = 10.0
     temperature: float = 12.5
     growth: float = 0.4
 
@@ -147,9 +160,8 @@ class HashedProfile(TokenProfile):
 class EmbeddingProfile(TokenProfile):
     """A sentence encoder's vector at unit length, read out by `SubspaceDistance`."""
 
-    name = "embedding"
+    name, has_distance = "embedding", True
     gain: float = 9.0
-    prior_strength: float = 10.0
 
     def fit(self, sequences: Sequences) -> Statistics:
         return sketch_of(self.features(sequences), self.rank)

@@ -79,12 +79,18 @@ class Hypotheses:
     shared: Shared
     contexts: Sequence[Context]
     _processors: dict[type, Any] = field(default_factory=dict)
+    _scorers: dict[str, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.contexts)
 
     def statistics(self, term: Term) -> list[Statistics]:
         return [context.statistics[term.name] for context in self.contexts]
+
+    def scorer(self, term: Term) -> Any:
+        if term.name not in self._scorers:
+            self._scorers[term.name] = term.scorer(self)
+        return self._scorers[term.name]
 
     def processors(self, side_by_side: type) -> Any:
         """All their processors as a `TokenProcessors` or a `VectorProcessors`."""
@@ -143,6 +149,10 @@ class StepScorer(ABC):
     @abstractmethod
     def __call__(self, chunk: Chunk) -> np.ndarray:
         """`[steps, contexts]`, before the term's weight."""
+
+    def units(self, chunk: Chunk) -> np.ndarray | None:
+        """For a term that measures novelty by something finer than a step, how many of those each step holds."""
+        return None
 
     def counted(self, chunk: Chunk) -> np.ndarray:
         """The scores, each as far as its step is evidence."""

@@ -105,14 +105,7 @@ class Scoring:
 def _excess(snapshot: Snapshot, routing: Routing) -> np.ndarray | None:
     if not snapshot.variant.has_unknown:
         return None
-    best, excess = routing.best, np.zeros(len(routing.novelty))
-    contexts = list(snapshot.contexts.values())
-    for column in np.unique(best[np.isfinite(routing.novelty)]):
-        lengths, first, later, *_ = contexts[column].held_out_scores.T
-        held_out = snapshot.calibration.novelty(column, first + later, lengths)
-        usual = held_out.mean() + _STANDARD_ERRORS / len(held_out) ** 0.5
-        excess[best == column] = routing.novelty[best == column] - usual
-    return excess
+    return np.where(routing.judged, routing.novelty + 2.5, 0)
 
 
 def _selected(part: Any, rows: np.ndarray | slice) -> Any:

@@ -1,0 +1,146 @@
+"""Trials: how a context scored rows of its own domain before it had learned them. Only the scores are kept.
+
+The limit for "unknown", the temperature and the weights of the profiles are all fitted to the trials of all contexts.
+They are a dict of arrays, with a row for each trial:
+
+- `sizes`: how many sequences the context had learned. `crowds`: how many rivals it had in the model.
+- `evidence`: how much the row held.
+- `surprise` and `distance`: its signs of novelty. `top_down`: that term, for each step.
+- `rivals`: hashes of the names of `RIVALS` contexts that stand for all others, and then of as many near ones. An
+  empty place holds 0.
+- `leads`, `[trials, rivals, terms]`: how far each was behind, in log-odds. The first term sums those of fixed weight.
+- `gaps`: how far the first `RIVALS` were behind the winner, in the score that the sign `lead` reads.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tddi.data.sequences import Sequences
+from tddi.data.tokenizer import stable_hash
+from tddi.method.context import Context, Statistics
+from tddi.method.discrepancy import DISTANCE, Discrepancy, Scores
+from tddi.method.shared import Shared
+from tddi.method.terms.profile import fitted_profiles, profiles
+from tddi.routing.signs import lead_sign, own_signs
+
+Trials = Statistics
+
+# A fixed number, so that adding a context costs the same however many there are.
+RIVALS, _LEAST_RIVALS = 8, 2
+MOST_TRIALS = 1024
+# In log-odds. A row with the wrong domain would otherwise outweigh any number of others.
+_MOST_LEAD = 30
+# A trial says little about a context that has since grown this many times larger.
+_OUTGROWN = 3
+
+
+def panel(shared: Shared, tried: Context, others: Mapping[str, Context], rng: np.random.Generator) -> list[str]:
+    """The rivals of a trial: `RIVALS` drawn at random, and then the nearest ones."""
+    names = list(others)
+    if len(names) <= RIVALS or not profiles(shared.terms):
+        return names[-RIVALS:]
+    profile = profiles(shared.terms)[0]
+    own, *sketches = (context.statistics[profile.name] for context in (tried, *others.values()))
+    drawn = rng.choice(len(names), RIVALS, replace=False)
+    nearest = np.setdiff1d(np.argsort(profile.distances(own, sketches)), drawn, assume_unique=True)[:RIVALS]
+    return [names[place] for place in (*drawn, *nearest)]
+
+
+def trials_of(
+    contest: Discrepancy, names: Sequence[str], own: int, drawn: np.ndarray, crowd: int, rows: Sequences
+) -> Trials:
+    """The trials of the context in the column `own`. The columns `drawn` are a fair sample of its `crowd`."""
+    terms, evidence = contest.sums(rows), contest.evidence(rows)
+    totals, hashes = contest.of_sequences(terms, rows.lengths), np.array([_hash(name) for name in names], np.int32)
+    top_down = contest.total({name: terms[name][:, own] for name in terms.keys() & {"top_down"}}) / rows.lengths
+    trials = {name: sign.values for name, sign in own_signs(contest, terms, totals.argmin(1), evidence).items()}
+    trials |= {"sizes": np.full(len(rows), contest.contexts[own].sequences), "evidence": evidence, "top_down": top_down}
+    if contest.profile is not None:
+        scores = contest.lead_score(terms)
+        sample = _quantiles(totals if scores is None else scores, drawn)
+        totals[:, own] = np.inf
+        np.put_along_axis(totals, sample, np.inf, axis=1)
+        groups = sample, totals.argsort(1)[:, : min(RIVALS, contest.count - 1 - sample.shape[1])]
+        trials["rivals"] = np.hstack([_filled(hashes[columns]) for columns in groups])
+        trials["crowds"], leads = np.full(len(rows), crowd), _leads(contest, terms, rows, own)
+        trials["leads"] = np.hstack([_filled(np.take_along_axis(leads, some[..., None], axis=1)) for some in groups])
+        if scores is not None:
+            trials["gaps"] = _filled(np.take_along_axis(_gaps(scores, own), sample, axis=1))
+    return {name: array if array.dtype == np.int32 else array.astype(np.float32) for name, array in trials.items()}
+
+
+def surprises_near(size: int, contexts: Iterable[Context]) -> np.ndarray:
+    """Those in the trials of the newer half of the contexts of about so many sequences."""
+    alike = [own for own in contexts if max(size, own.sequences) <= _OUTGROWN * min(size, own.sequences)]
+    return np.concatenate([[], *(own.trials["surprise"] for own in alike[len(alike) // 2 :] if own.trials)])
+
+
+def joined(old: Trials, new: Trials) -> Trials:
+    """The latest of both, without those of a far smaller context."""
+    trials = {name: np.concatenate([old.get(name, array[:0]), array])[-MOST_TRIALS:] for name, array in new.items()}
+    return current(trials, trials["sizes"][-1])
+
+
+def current(trials: Trials, size: float) -> Trials:
+    """Those that still describe a context of so many sequences."""
+    kept = trials.get("sizes", np.zeros(0)) * _OUTGROWN >= size
+    return {name: array[kept] for name, array in trials.items()} if np.any(kept) else {}
+
+
+def signs_in(trials: Trials, rivals: int) -> dict[str, np.ndarray]:
+    """In a model where a context has so many rivals. A lead over just one of them is not comparable."""
+    signs = {name: trials[name] for name in ("surprise", "distance")}
+    if "gaps" in trials:
+        present = trials["rivals"][:, :RIVALS] != 0
+        ranked, counts = np.sort(np.where(present, trials["gaps"], np.nan), axis=1), present.sum(1, keepdims=True)
+        middle = np.take_along_axis(ranked, np.hstack([(counts - 1) // 2, counts // 2]), axis=1).mean(1)
+        signs["lead"] = np.where(
+            counts[:, 0] >= min(rivals, _LEAST_RIVALS), lead_sign(middle, trials["evidence"]), np.nan
+        )
+    return signs
+
+
+def without_rival(context: Context, name: str) -> Context:
+    """With no trace of its trials against the context of that name."""
+
+    def cleared(trials: Trials) -> Trials:
+        if "rivals" not in trials or (kept := trials["rivals"] != _hash(name)).all():
+            return trials
+        masks = {"rivals": kept, "leads": kept[..., None], "gaps": kept[:, :RIVALS]}
+        return {key: array * masks[key] if key in masks else array for key, array in trials.items()}
+
+    trials, validation = cleared(context.trials), cleared(context.validation)
+    unchanged = trials is context.trials and validation is context.validation
+    return context if unchanged else replace(context, trials=trials, validation=validation)
+
+
+def _leads(contest: Discrepancy, terms: Scores, rows: Sequences, own: int) -> np.ndarray:
+    fitted = {term.name: term.weight for term in fitted_profiles(contest.shared.terms)}
+    fixed = contest.of_sequences({name: terms[name] for name in terms.keys() - {*fitted, DISTANCE}}, rows.lengths)
+    scores = np.stack([fixed, *(weight * terms[name] for name, weight in fitted.items())], axis=2)
+    leads = scores - scores[:, own, None]
+    return (leads / contest.temperatures(rows.lengths)[:, None, None]).clip(-_MOST_LEAD, _MOST_LEAD)
+
+
+def _quantiles(scores: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """For each row, up to `RIVALS` of the columns, at evenly spaced ranks."""
+    kept = min(RIVALS, len(columns))
+    return columns[scores[:, columns].argsort(1)[:, (2 * np.arange(kept) + 1) * len(columns) // max(1, 2 * kept)]]
+
+
+def _gaps(scores: np.ndarray, own: int) -> np.ndarray:
+    gaps = scores - scores.min(1, keepdims=True)
+    gaps[np.arange(len(gaps)), scores.argmin(1)] = gaps[:, own]  # it is the rival of whichever beat it
+    return gaps
+
+
+def _filled(by_rival: np.ndarray) -> np.ndarray:
+    filled = np.zeros((len(by_rival), RIVALS, *by_rival.shape[2:]), by_rival.dtype)
+    filled[:, : by_rival.shape[1]] = by_rival
+    return filled
+
+
+def _hash(name: str) -> int:
+    return stable_hash(name) >> 32 | 1
