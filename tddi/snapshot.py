@@ -81,7 +81,7 @@ class Snapshot:
         return replace(self, contexts={**self.contexts, name: context})
 
     def calibrated(self, inputs: Sequences, domains: list[str], unknown: Sequences | None) -> Self:
-        if not self.variant.has_unknown:
+        if not self.variant.sign_rules:
             raise ValueError(f'the {self.variant.name} preset has no "unknown" and no temperature to calibrate')
         for name in dict.fromkeys(domains):
             self.context(name)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tddi.data.copies import Seen, fingerprints, originals
+from tddi.data.copies import NONE, Fingerprints, fingerprints
 from tddi.data.sequences import Examples, Sequences
 from tddi.method.context import Context
 from tddi.method.discrepancy import Discrepancy
@@ -20,14 +20,17 @@ _ESTABLISHED = 4
 _FOLDS = 5
 # Folds cost time, so they stop once contexts of about its size have this many trials in all. One that is unlike them
 # needs some of its own.
-_ENOUGH_TRIALS, _ENOUGH_OF_ITS_OWN = 200, 10
-_MOST_STEPS_OF_A_STAND_IN = 200_000
+_ENOUGH_TRIALS, _ENOUGH_OF_ITS_OWN = 200, 12
+_MOST_STEPS_OF_A_STAND_IN = 100_000
 _LEAST_ROWS, _MOST_STEPS, _ROWS_AGAINST_RIVALS = 64, 16_384, 256
 
 
 @dataclass(eq=False)
 class Trier:
     """Records trials in `context`, which is learning `examples` and is not in a model yet.
+
+    The old context stands in for it if that is at least half its size. Otherwise it is tried on the held-out rows and,
+    while trials are scarce, stand-ins are made for cross-validation.
 
     Attributes:
         rivals: The contexts that are known to be other domains.
@@ -40,59 +43,75 @@ class Trier:
     context: Context
     rivals: Mapping[str, Context]
     elsewhere: np.ndarray
-    _tried: list[np.ndarray] = field(default_factory=list)
+    _tried: list[Fingerprints] = field(default_factory=list)
 
     def try_held_out(self, whole: bool) -> None:
-        """Call it while `context` knows `update.train` only. Pieces of sequences cannot try a profile."""
-        if not self.variant.has_unknown or self._old_stands_in:
-            return
-        if whole or len(self.examples) < _FOLDS or not self.variant.can_cross_validate:
+        """Call it while `context` knows `update.train` only. Pieces of sequences are tried only for want of others."""
+        if self._needs_held_out or (not self._old_stands_in and (whole or len(self.examples) < _FOLDS)):
             held_out, train = self.update.held_out.inputs, self.update.train.inputs
-            self._try(self.context, held_out, fingerprints(held_out), self._before.adding(fingerprints(train)))
+            known = fingerprints(train).added_to(self.context.fingerprints)
+            self._try(self.context, held_out, fingerprints(held_out), known)
 
     def finish(self) -> None:
-        """The old context stands in for the new one or, if it is too small, some that are made of most of the rows."""
-        if not self.variant.has_unknown:
+        """Call it once `context` has learned everything."""
+        if not self.variant.sign_rules:
             return
-        if self._old_stands_in:
-            assert self.update.old is not None
-            self._try(self.update.old, self.examples.inputs, self._hashes, self._before)
-        elif self.variant.can_cross_validate:
-            for tried in self._folds():
-                known = np.flatnonzero(~tried)
-                known = known[self.examples.inputs.lengths[known].cumsum() <= _MOST_STEPS_OF_A_STAND_IN]
-                if len(known):
-                    seen = Seen(np.zeros(0, np.int32)).adding(self._hashes[known])
-                    self._try(self._stand_in(known), self.examples.inputs.select(tried), self._hashes[tried], seen)
-        self.context.fingerprints = self._before.adding(self._hashes).hashes
+        if self._needs_held_out:
+            pass
+        elif self.update.old is not None and self._old_stands_in:
+            self._try(self.update.old, self.examples.inputs, self._prints, self.context.fingerprints)
+        # A Center that had too few sequences to hold any out knows them by heart.
+        elif not self._reads_center or self.variant.schema.reserved_share:
+            for fold, known in self._folds():
+                rows, prints = self.examples.inputs.select(fold), self._prints.select(fold)
+                self._try(self._stand_in(known), rows, prints, self._prints.select(known).added_to(NONE))
+        self.context.fingerprints = self._prints.added_to(self.context.fingerprints)
 
     @cached_property
-    def _hashes(self) -> np.ndarray:
+    def _prints(self) -> Fingerprints:
         return fingerprints(self.examples.inputs)
 
     @property
-    def _before(self) -> Seen:
-        return Seen(self.context.fingerprints)
+    def _reads_center(self) -> bool:
+        top_down = self.variant.shared.term("top_down")
+        return top_down is not None and top_down.novelty_weight > 0
+
+    @property
+    def _needs_held_out(self) -> bool:
+        """Center may have been trained on the other rows."""
+        return self._reads_center and self.update.held_out is not self.update.train
 
     @property
     def _old_stands_in(self) -> bool:
         old = self.update.old
         return old is not None and old.sequences >= max(_ESTABLISHED, len(self.examples))
 
-    def _folds(self) -> Iterator[np.ndarray]:
-        """Whether each row is in a fold, for as long as trials are wanted. Copies fall into the same fold."""
-        kinds = np.unique(originals(self._hashes), return_inverse=True)[1]
+    def _folds(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The rows to try and those to learn, for as long as trials are wanted. Copies fall into the same fold."""
+        if self._has_enough():
+            return
+        kinds = np.unique(self._prints.originals(), return_inverse=True)[1]
         folds = self.update.rng.permutation(kinds.max() + 1)[kinds] % _FOLDS
-        for fold in range(min(_FOLDS, kinds.max() + 1)):
+        for fold in range(min(_FOLDS, kinds.max() + 1) if kinds.any() else 0):
+            known = self.update.rng.permutation(np.flatnonzero(folds != fold))
+            lengths = self.examples.inputs.lengths[known]
+            yield np.flatnonzero(folds == fold), known[lengths.cumsum() - lengths < _MOST_STEPS_OF_A_STAND_IN]
             if self._has_enough():
                 return
-            yield folds == fold
 
     def _has_enough(self) -> bool:
-        own = self.context.trials["surprise"] if self._tried else np.zeros(0)
-        if not len(own) or len(own) + len(self.elsewhere) < _ENOUGH_TRIALS:
+        if not self._tried:
             return False
-        return len(own) >= _ENOUGH_OF_ITS_OWN or 0.05 < np.mean(self.elsewhere < own.mean()) < 0.9
+        own, rules = self.context.trials["surprise"], self.variant.sign_rules.values()
+        # A stand-in for a large context takes long to make.
+        wanted = _ENOUGH_TRIALS if self.examples.size < _MOST_STEPS_OF_A_STAND_IN else _ENOUGH_TRIALS // 2
+        if len(own) + len(self.elsewhere) < wanted:
+            return False
+        usual = (
+            all(rule.mean != "own" for rule in rules)
+            and 0.05 < np.mean(np.append(self.elsewhere, 0) < own.mean()) < 0.9
+        )
+        return bool(usual) or len(own) >= _ENOUGH_OF_ITS_OWN
 
     def _stand_in(self, rows: np.ndarray) -> Context:
         known = self.examples.select(rows)
@@ -101,28 +120,28 @@ class Trier:
         self.variant.add_whole_sequences(stand_in, None, known.inputs)
         return stand_in
 
-    def _try(self, tried: Context, rows: Sequences, hashes: np.ndarray, seen: Seen) -> None:
+    def _try(self, tried: Context, rows: Sequences, prints: Fingerprints, known: np.ndarray) -> None:
         """A copy of a known row would pass for a triumph, so it is left out. Copies of other rows count once."""
+        if not self.variant.sign_rules:
+            return
+        shared, context, old = self.variant.shared, self.context, self.update.old
+        wanted = prints.new_to(known) & prints.firsts
         for earlier in self._tried:
-            seen = seen.adding(earlier)
-        fresh = self.update.rng.permutation(
-            np.flatnonzero(seen.lacks(hashes) & (originals(hashes) == np.arange(len(rows))))
-        )
-        shared, context = self.variant.shared, self.context
+            wanted &= ~prints.among(earlier.added_to(NONE))
+        fresh = self.update.rng.permutation(np.flatnonzero(wanted))
         contested = bool(self.rivals and profiles(shared.terms))
         most = max(_LEAST_ROWS, np.sum(rows.lengths[fresh].cumsum() <= _MOST_STEPS))
         if not len(fresh := fresh[: min(most, _ROWS_AGAINST_RIVALS if contested else MOST_TRIALS)]):
             return
         rows, names = rows.select(fresh), panel(shared, tried, self.rivals, self.update.rng)
         # The credit for being small would flatter it where more data brings nothing, as over a small alphabet.
-        tried = replace(tried, steps=self.examples.size + (self.update.old.steps if self.update.old else 0))
+        tried = replace(tried, steps=self.examples.size + (old.steps if old else 0))
         contest = Discrepancy(shared, [tried, *(self.rivals[name] for name in names)])
         if names:
             context.temperature_losses = losses_with(context.temperature_losses, contest, 0, rows)
         if names and not contested:
             contest, names = Discrepancy(shared, [tried]), []
         drawn = 1 + np.arange(min(RIVALS, len(names)))
-        context.trials = joined(
-            context.trials, trials_of(contest, [self.update.name, *names], 0, drawn, len(self.rivals), rows)
-        )
-        self._tried.append(hashes[fresh])
+        found = trials_of(contest, [self.update.name, *names], 0, drawn, len(self.rivals), rows)
+        context.trials = joined(context.trials, found)
+        self._tried.append(prints.select(fresh))

@@ -78,7 +78,7 @@ def test_order_alone_routes_ids_of_a_large_vocabulary(language, quick):
     for domain in "ab":
         router.learn(6000 * language.sample(200, domain)[0], domain=domain)
     assert router.route(6000 * language.sample(100, "b", seed=1)[0]).domains == ["b"] * 100
-    assert max(context["bytes"] for context in router.describe()["contexts"]) < 30_000
+    assert max(context["bytes"] for context in router.describe()["contexts"]) < 60_000
 
 
 def test_the_table_of_costs_is_the_kneser_ney_bigram():

@@ -11,6 +11,12 @@ MIXER = 0x2545F4914F6CDD1D
 _FEW = 2048
 
 
+def mixed(keys: np.ndarray) -> np.ndarray:
+    """A 64-bit hash of each 64-bit key."""
+    keys = keys * MIXER
+    return (keys ^ (keys >> 29)) * MIXER
+
+
 def find(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """The index of each wanted value in the sorted `keys`, or `len(keys)` where it is absent."""
     if wanted.size > 8 * len(keys) and wanted.min() >= 0 and wanted.max() < wanted.size // 8:

@@ -1,58 +1,126 @@
-"""Recognise a sequence that has come before, exactly or nearly, from a few hashes of it."""
+"""Recognise a sequence that has come before, exactly or nearly, from a short fingerprint of it."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from tddi.data import spelling
-from tddi.data.arrays import MIXER, distinct, repeats
+from tddi.data.arrays import distinct, mixed, repeats
 from tddi.data.sequences import Sequences
 
-_BANDS, _HASHES_A_BAND = 4, 5
+_BANDS, _HASHES_A_BAND, _MOST_HASHES = 4, 5, 2**14
 # Sequences over a small alphabet all hold the same pairs, and so only an exact copy counts among them.
 _LEAST_DISTINCT_PAIRS = 0.7
-_MOST_KEPT = 2**14
+_PROJECTIONS, _MOST_PROJECTED, _MOST_COMPARED, _PERIOD = 8, 512, 2048, 257
+# The projections of fewer values than this would give too much of a sequence away.
+_LEAST_VALUES = 32
+_NEAR = 0.03  # as a share of the sequences' spread
 
-
-def fingerprints(sequences: Sequences) -> np.ndarray:
-    """`[sequences, hashes]`, of sequences that are not empty. Copies share at least one hash.
-
-    For tokens, the first is of the whole sequence and the others are MinHash bands of its pairs of tokens.
-    """
-    if sequences.values.ndim > 1:
-        frames = _mixed(sequences.values.view(np.int32).astype(np.int64) + np.arange(sequences.values.shape[1]) * MIXER)
-        return _short(_whole(sequences.holding(frames.sum(1))))[:, None]
-    tokens = _without_typing(sequences)
-    pairs = _mixed(_mixed(tokens.around([-1], outside=-1)[:, 0]) + tokens.values)
-    short, factors = _short(pairs), _short(np.arange(_BANDS * _HASHES_A_BAND)) | 1
-    least = np.column_stack([np.minimum.reduceat(short * factor, tokens.starts) for factor in factors])
-    bands, whole = least.reshape(len(tokens), _BANDS, -1).sum(2), _whole(tokens)[:, None]
-    kinds = np.bincount(tokens.rows[repeats(pairs + tokens.rows)[0]])
-    return _short(
-        np.hstack([whole, np.where(kinds[:, None] < _LEAST_DISTINCT_PAIRS * tokens.lengths[:, None], whole, bands)])
-    )
-
-
-def originals(hashes: np.ndarray) -> np.ndarray:
-    """For each row of `fingerprints`, the first row that it is a copy of, which may be itself."""
-    _, first, kinds = np.unique(hashes, return_index=True, return_inverse=True)
-    return (first[kinds].reshape(hashes.shape) // hashes.shape[1]).min(1)
+NONE = np.zeros(0, np.int32)
+"""What is kept of no sequences."""
 
 
 @dataclass(frozen=True, eq=False)
-class Seen:
-    """The smallest hashes of all the sequences so far: a sample in which any copy of a sampled one falls too."""
+class Fingerprints(ABC):
+    """A row for each of some sequences. A context keeps a flat, bounded array of those that it has learned."""
 
-    hashes: np.ndarray
+    rows: np.ndarray
 
-    def adding(self, hashes: np.ndarray) -> Self:
-        return type(self)(np.union1d(self.hashes, hashes)[:_MOST_KEPT].astype(np.int32))
+    def select(self, rows: np.ndarray) -> Self:
+        return type(self)(self.rows[rows])
 
-    def lacks(self, hashes: np.ndarray) -> np.ndarray:
-        """Whether each row of `fingerprints` is known not to be a copy."""
-        most = self.hashes[-1] if len(self.hashes) == _MOST_KEPT else np.inf
-        return (hashes.min(1) <= most) & ~np.isin(hashes, self.hashes).any(1)
+    @property
+    def firsts(self) -> np.ndarray:
+        """Whether each is no copy of an earlier one."""
+        return self.originals() == np.arange(len(self.rows))
+
+    @abstractmethod
+    def originals(self) -> np.ndarray:
+        """For each, the first row that it is a copy of, which may be its own."""
+
+    @abstractmethod
+    def added_to(self, kept: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def among(self, kept: np.ndarray) -> np.ndarray:
+        """Whether each is a copy of one that is kept."""
+
+    def new_to(self, kept: np.ndarray) -> np.ndarray:
+        """Whether each can be taken for new."""
+        return ~self.among(kept)
+
+
+def fingerprints(sequences: Sequences) -> Fingerprints:
+    """Of sequences that are not empty."""
+    return _Projections.of(sequences) if sequences.values.ndim > 1 else _MinHashes.of(sequences)
+
+
+class _MinHashes(Fingerprints):
+    """A hash of all the tokens, and MinHash bands of their pairs. Copies share at least one.
+
+    The smallest hashes are kept, which makes a sample that any copy of a sampled sequence falls into too.
+    """
+
+    @classmethod
+    def of(cls, sequences: Sequences) -> Self:
+        tokens = _without_typing(sequences)
+        pairs = _mixed(_mixed(tokens.around([-1], outside=-1)[:, 0]) + tokens.values)
+        short, factors = _short(pairs), _short(np.arange(_BANDS * _HASHES_A_BAND)) | 1
+        least = np.column_stack([np.minimum.reduceat(short * factor, tokens.starts) for factor in factors])
+        bands, whole = least.reshape(len(tokens), _BANDS, -1).sum(2), _whole(tokens)[:, None]
+        varied = np.bincount(tokens.rows[repeats(pairs + tokens.rows)[0]]) >= _LEAST_DISTINCT_PAIRS * tokens.lengths
+        return cls(_short(np.hstack([whole, np.where(varied[:, None], bands, whole)])))
+
+    def originals(self) -> np.ndarray:
+        _, first, kinds = np.unique(self.rows, return_index=True, return_inverse=True)
+        return (first[kinds].reshape(self.rows.shape) // self.rows.shape[1]).min(1)
+
+    def added_to(self, kept: np.ndarray) -> np.ndarray:
+        return np.union1d(kept, self.rows)[:_MOST_HASHES]
+
+    def among(self, kept: np.ndarray) -> np.ndarray:
+        return np.isin(self.rows, kept).any(1)
+
+    def new_to(self, kept: np.ndarray) -> np.ndarray:
+        return ~self.among(kept) & np.any(self.rows <= (kept[-1] if len(kept) == _MOST_HASHES else np.inf), axis=1)
+
+
+class _Projections(Fingerprints):
+    """Random projections of all the values. Copies are close together, and the latest sequences are kept."""
+
+    @classmethod
+    def of(cls, sequences: Sequences) -> Self:
+        rng, channels = np.random.RandomState(0), sequences.values.shape[1]  # its numbers never change
+        of_channels, of_steps = (rng.normal(size=(count, _PROJECTIONS)) for count in (channels, _PERIOD))
+        # The inverse hyperbolic sine keeps a column of large numbers from hiding the others.
+        steps = np.arcsinh(sequences.values, dtype=np.float64) @ of_channels
+        rows = np.add.reduceat(steps * np.sign(of_steps)[sequences.positions % _PERIOD], sequences.starts)
+        rows, few = rows.astype(np.float32), sequences.lengths * channels < _LEAST_VALUES
+        rows[few] = _short(rows[few].view(np.int32).sum(1, keepdims=True) + np.arange(_PROJECTIONS)) / 2**31
+        return cls(rows)
+
+    def originals(self) -> np.ndarray:
+        first = self._first_near(self.rows[:_MOST_COMPARED])
+        return np.where(first < 0, np.arange(len(first)), first)
+
+    def added_to(self, kept: np.ndarray) -> np.ndarray:
+        added = self.rows[self.firsts & ~self.among(kept)]
+        return np.append(kept, added)[-_MOST_PROJECTED * _PROJECTIONS :].astype(np.float32)
+
+    def among(self, kept: np.ndarray) -> np.ndarray:
+        return self._first_near(kept.reshape(-1, _PROJECTIONS)) >= 0 if len(kept) else np.zeros(len(self.rows), bool)
+
+    def _first_near(self, others: np.ndarray) -> np.ndarray:
+        """The index of the first of `others` that is near each row, or -1."""
+        population, found = np.vstack([self.rows, others], dtype=np.float64), []
+        centre, limit = population.mean(0), _NEAR**2 * population.var(0).sum()
+        others = others - centre
+        for part in np.array_split(self.rows - centre, 1 + len(self.rows) * len(others) // 2**22):
+            near = np.square(part).sum(1)[:, None] - 2 * part @ others.T + np.square(others).sum(1) <= limit
+            found.append(np.where(near.any(1), near.argmax(1), -1))
+        return np.concatenate(found)
 
 
 def _without_typing(sequences: Sequences) -> Sequences:
@@ -66,13 +134,12 @@ def _without_typing(sequences: Sequences) -> Sequences:
     return Sequences(spelling.lower_keys(words, keys)[word_of[kept]], sequences.sums(kept).astype(np.int64))
 
 
-def _whole(steps: Sequences) -> np.ndarray:
-    return np.add.reduceat(_mixed(_mixed(steps.values) + steps.positions), steps.starts)
+def _whole(tokens: Sequences) -> np.ndarray:
+    return np.add.reduceat(_mixed(_mixed(tokens.values) + tokens.positions), tokens.starts)
 
 
 def _mixed(keys: np.ndarray) -> np.ndarray:
-    keys = (keys.astype(np.int64) + 1) * MIXER
-    return (keys ^ (keys >> 29)) * MIXER
+    return mixed(keys.astype(np.int64) + 1)
 
 
 def _short(hashes: np.ndarray) -> np.ndarray:

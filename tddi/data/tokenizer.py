@@ -3,7 +3,7 @@
 import hashlib
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
@@ -20,7 +20,7 @@ _UNSPACED_SCRIPTS = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400
 _WORD = re.compile(rf"[^\s{_PUNCTUATION}{_UNSPACED_SCRIPTS}]+|\S")
 _UNBROKEN = re.compile(r"(?<!\S)([!-~]{25,})(?!\S)")
 _TOKENS_AN_UNBROKEN_STRING = 2
-_SHORTEST_CODE, _PIECE = 64, re.compile(".{1,16}")
+_SHORTEST_CODE, _LONGEST_WORD, _PIECE = 64, 24, re.compile(".{1,16}")
 _DIGITS = re.compile(r"[0-9]+")
 _DROPPED = re.compile(r"[,;&()]")
 
@@ -34,7 +34,7 @@ class Tokenizer:
             `recipes` is the paper's: a run of digits becomes `N`, and `,;&().` are dropped.
         lowercase: Whether letter case is ignored.
         buckets: Hash into the ids `1` to `buckets - 1`, not into 64 bits.
-        cuts_codes: Whether a word of 64 letters or more, such as DNA or a blob, becomes its distinct pieces of 16.
+        cuts_codes: Whether a text that is one long word, such as DNA, becomes its distinct pieces of 16 letters.
 
     >>> Tokenizer().split("Bake 20 minutes, covered.")
     ['bake', '20', 'minutes', ',', 'covered', '.']
@@ -56,9 +56,13 @@ class Tokenizer:
         if self.style == "recipes":
             return [token for sentence in self.sentences(text) for token in sentence]
         tokens = _WORD.findall(self._normalise(text))
-        if not self.cuts_codes or len(text) < _SHORTEST_CODE or max(map(len, tokens), default=0) < _SHORTEST_CODE:
-            return tokens
-        return [piece for token in tokens for piece in _pieces(token)]
+        if (
+            self.cuts_codes
+            and len(text) >= _SHORTEST_CODE
+            and all(len(own) > _LONGEST_WORD for own in tokens[:-1] or tokens)
+        ):
+            return list(dict.fromkeys(_PIECE.findall("".join(tokens))))
+        return tokens
 
     def shares(self, text: str) -> list[float]:
         """How much each token of `split` counts, or nothing if all count in full.
@@ -98,10 +102,6 @@ class Tokenizer:
     def _normalise(self, text: str) -> str:
         text = unicodedata.normalize("NFC", text)
         return text.lower() if self.lowercase else text
-
-
-def _pieces(word: str) -> Iterable[str]:
-    return [word] if len(word) < _SHORTEST_CODE else dict.fromkeys(_PIECE.findall(word))
 
 
 @lru_cache(2**16)

@@ -22,11 +22,6 @@ class Cloze(Tokens):
     def _default_terms(self, center_asked: bool) -> list[Term]:
         return [self._top_down(1.0), Unigram()]
 
-    @property
-    def can_cross_validate(self) -> bool:
-        """A Center that had too few sequences to hold any out knows them by heart."""
-        return self.schema.reserved_share > 0
-
     @staticmethod
     def _spells(inputs: Sequences) -> bool:
         return False

@@ -33,7 +33,7 @@ class Context:
         target_scale: The mean and spread of real targets, which its outputs are relative to.
         trials, validation: Its `routing.trials` on rows that it had not learned yet, and on a validation set.
         temperature_losses: Kept for `routing.temperature`.
-        fingerprints: Hashes of some rows that it has learned, by which a copy is kept out of its trials.
+        fingerprints: Those of some rows that it has learned, by which a copy is kept out of its trials.
         direct_predictor: Made from `direct_statistics` when it is first needed.
     """
 

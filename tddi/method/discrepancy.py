@@ -16,8 +16,8 @@ from tddi.method.terms.term import Chunk, Hypotheses, StepScorer
 
 Scores = dict[str, np.ndarray]
 """Some terms before their weights, by name. Each is `[sequences, contexts]` or `[steps, contexts]`."""
-DISTANCE = "profile.distance"
-"""Among the sums, what a profile tells of novelty. It has no weight."""
+SIGN = "sign."
+"""Among the sums, it marks a profile's sign of novelty: `[sequences, 2]`, a value and the column of its context."""
 
 
 class Discrepancy:
@@ -66,7 +66,7 @@ class Discrepancy:
 
     def total(self, scores: Scores) -> Any:
         """The weighted sum of some terms."""
-        return sum(self.weights[name] * score for name, score in scores.items() if name != DISTANCE)
+        return sum(self.weights[name] * score for name, score in scores.items() if name in self.weights)
 
     def novelty_score(self, scores: Scores) -> Any:
         """The surprise behind "unknown", which weighs the terms of steps in its own way."""
@@ -88,10 +88,12 @@ class Discrepancy:
         names: Collection[str] | None = None,
         wanted: np.ndarray | None = None,
         on_chunk: Callable[[Chunk], None] | None = None,
+        measured_in: int | None = None,
     ) -> Scores:
         """The terms of each sequence. With `wanted`, `[sequences, contexts]`, the other cells mean nothing.
 
-        `on_chunk` can use what the terms have already computed of a chunk.
+        `on_chunk` can use what the terms have already computed of a chunk. `measured_in` is the column of the context
+        that a signal's signs are to be measured in, in place of the nearest one.
         """
         sums = {name: np.zeros((len(sequences), self.count)) for name in (self.terms if names is None else names)}
         with inference(self.shared.device):
@@ -105,11 +107,13 @@ class Discrepancy:
                 filled, without_empty = sequences.lengths > 0, sequences.without_empty()
                 for name in sums.keys() - self.step_scorers.keys():
                     scorer = self.sequence_scorers[name]
-                    if isinstance(scorer, ProfileScorer) and scorer.term.has_distance:
-                        sums[DISTANCE] = np.full((len(sequences), self.count), np.nan)
-                        sums[name][filled], sums[DISTANCE][filled] = scorer.with_distances(without_empty)
-                    else:
+                    if not isinstance(scorer, ProfileScorer):
                         sums[name][filled] = scorer(without_empty)
+                        continue
+                    sums[name][filled], signs = scorer.with_signs(without_empty, measured_in)
+                    for sign, pairs in signs.items():
+                        sums[SIGN + sign] = np.tile([np.nan, 0], (len(sequences), 1))
+                        sums[SIGN + sign][filled] = pairs
         return sums
 
     def per_step(

@@ -14,6 +14,7 @@ from tddi.method.objective import PaperObjective
 from tddi.method.part import Part, Windowed, perceptron
 from tddi.method.refine import Plan
 from tddi.method.shared import Schema, Shared
+from tddi.method.sign_rules import Rules
 from tddi.method.terms.term import Term
 from tddi.method.terms.top_down import TopDown
 from tddi.method.token_processor import TokenProcessor
@@ -28,10 +29,13 @@ _FROM_SCRATCH = Plan(batch_size=1024, rate=3, embedding_rate=4, check_every=50, 
 
 class Paper(Tokens):
     name = "paper"
-    has_unknown = False
     objective = PaperObjective
     hides_rare_tokens = False
     most_held_out = 2048, 1
+
+    @property
+    def sign_rules(self) -> Rules:
+        return {}
 
     def _networks(self, schema: Schema) -> Shared:
         own, width, processor = self.own, self.settings.width, self._convolution()

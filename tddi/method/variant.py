@@ -18,6 +18,7 @@ from tddi.method.objective import Objective
 from tddi.method.part import Factory, trainable
 from tddi.method.prediction import answers
 from tddi.method.shared import Schema, Shared
+from tddi.method.sign_rules import OF_TOKENS, Rules
 from tddi.method.terms.bottom_up import NGrams, Spelling
 from tddi.method.terms.profile import Profile
 from tddi.method.terms.term import Term
@@ -87,12 +88,10 @@ class Variant(ABC):
 
     Attributes:
         name: What a saved model and `describe` call it.
-        has_unknown: Whether contexts are calibrated on held-out data.
         keeps_target_scale: Whether its heads hold real targets in the scale of a context's first ones.
     """
 
     name: ClassVar[str]
-    has_unknown: ClassVar[bool] = True
     keeps_target_scale: ClassVar[bool] = False
 
     def __init__(self, settings: Settings, own: OwnParts, schema: Schema) -> None:
@@ -116,13 +115,18 @@ class Variant(ABC):
         return bool(self.schema.direct_head and self.shared.action_model)
 
     @property
-    def can_cross_validate(self) -> bool:
-        """Whether a `counted_context` finds the rows that it lacks about as novel as a fitted one would."""
-        return True
+    def sign_rules(self) -> Rules:
+        """How it reads each sign of novelty. With none, it has no "unknown"."""
+        return OF_TOKENS
 
-    def can_fit_too_well(self, context: Context) -> bool:
-        """Whether a sequence can also be unknown by being too easy to predict."""
-        return False
+    @property
+    def step_rules(self) -> Rules:
+        """The same for a stream, which shows only its surprise."""
+        return {"surprise": OF_TOKENS["surprise"]}
+
+    def has_steps(self, context: Context) -> bool:
+        """False for a context of single vectors."""
+        return True
 
     @classmethod
     @abstractmethod

@@ -18,6 +18,7 @@ from tddi.method.objective import VectorObjective
 from tddi.method.part import Ball, Part, Windowed, perceptron
 from tddi.method.prediction import features
 from tddi.method.shared import Schema, Shared
+from tddi.method.sign_rules import OF_FRAMES, OF_SIGNALS, Rules
 from tddi.method.terms.frames import FrameBottomUp, FrameTopDown, InnovationSize
 from tddi.method.terms.profile import KernelProfile
 from tddi.method.terms.size import SizeCredit
@@ -46,8 +47,15 @@ class Vectors(Variant):
     keeps_target_scale = True
     _has_enough_for_center = False
 
-    def can_fit_too_well(self, context: Context) -> bool:
-        """A signal can be too quiet, but a single vector at the centre of its domain is the most usual of all."""
+    @property
+    def sign_rules(self) -> Rules:
+        return OF_SIGNALS if isinstance(self.shared.term("profile"), KernelProfile) else OF_FRAMES
+
+    @property
+    def step_rules(self) -> Rules:
+        return OF_FRAMES
+
+    def has_steps(self, context: Context) -> bool:
         return not context.processor.one_step
 
     def _networks(self, schema: Schema) -> Shared:

@@ -91,7 +91,10 @@ def _trials(held_out_scores: torch.Tensor) -> Tensors:
     """A row held a sequence's length, the scores of its first and later steps, their squares, and its top-down term."""
     lengths, first, later, _, top_down = held_out_scores.float().T
     trials = {"evidence": lengths, "surprise": (first + later) / lengths, "top_down": top_down / lengths}
-    trials |= {"sizes": torch.full_like(lengths, torch.inf), "distance": torch.full_like(lengths, torch.nan)}
+    trials |= {
+        "sizes": torch.full_like(lengths, torch.inf),
+        "start": (lengths > 1) * (first - later / (lengths - 1).clip(1)),
+    }
     return {f"trials.{name}": array.contiguous() for name, array in trials.items() if len(lengths)}
 
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from tddi.method.context import Context
 from tddi.method.discrepancy import Discrepancy
+from tddi.method.sign_rules import Rules
 from tddi.method.variant import Variant
 from tddi.routing.novelty import Novelty
-from tddi.routing.signs import RULES, Rule
 from tddi.routing.temperature import best_candidate, temperatures
-from tddi.routing.trials import signs_in
+from tddi.routing.trials import with_leads
 from tddi.routing.weighting import fit_weights
 
 
@@ -26,7 +26,7 @@ class Calibration:
 
     def __init__(self, variant: Variant, contexts: Sequence[Context], sign_weights: Mapping[str, float]) -> None:
         self._trials = [context.validation or context.trials for context in contexts]
-        self._two_sided = np.array([variant.can_fit_too_well(context) for context in contexts])
+        self.variant, self._has_steps = variant, np.array([variant.has_steps(context) for context in contexts])
         self._sign_weights = sign_weights
         self._candidate = best_candidate(contexts)
         self.weights, self._temperature_factor = fit_weights(variant.shared, contexts)
@@ -39,13 +39,12 @@ class Calibration:
     @cached_property
     def step_novelty(self) -> Novelty:
         """From the terms of steps alone, for a stream."""
-        return self._novelty({"surprise": RULES["surprise"]})
+        return self._novelty(self.variant.step_rules)
 
     def weighted(self, weights: Mapping[str, float]) -> Novelty:
         """With other weights for some signs."""
-        return self._novelty(
-            {name: replace(rule, weight=weights.get(name, rule.weight)) for name, rule in RULES.items()}
-        )
+        rules = self.variant.sign_rules
+        return self._novelty(rules | {name: replace(rules[name], weight=weight) for name, weight in weights.items()})
 
     def temperature(self, discrepancy: Discrepancy, lengths: np.ndarray) -> np.ndarray:
         """What the discrepancy of sequences of these lengths is divided by, to give calibrated probabilities."""
@@ -57,9 +56,5 @@ class Calibration:
         """The same for the terms of steps alone."""
         return temperatures(self._candidate, lengths)
 
-    def _novelty(self, rules: Mapping[str, Rule]) -> Novelty:
-        trials = [
-            (signs_in(own, len(self._trials) - 1), own["evidence"]) if own else ({}, np.zeros(0))
-            for own in self._trials
-        ]
-        return Novelty(rules, trials, self._two_sided)
+    def _novelty(self, rules: Rules) -> Novelty:
+        return Novelty(rules, [with_leads(own, len(self._trials) - 1) for own in self._trials], self._has_steps)

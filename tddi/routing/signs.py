@@ -1,46 +1,20 @@
-"""The signs of novelty: a few numbers for each sequence, all higher where no context explains it.
+"""The signs of novelty: a few numbers for each sequence, which stand out where no context explains it.
 
-- `surprise`: the terms of steps under the winning context, each with its `novelty_weight`, for a unit of evidence.
-- `lead`: minus the root of how far the winner is ahead of the median rival. No rival knows a new topic any better.
-- `distance`: the logarithm of the distance to the winner's profile, where the profile has one.
+- `surprise`: the terms of steps, each with its `novelty_weight`, for a unit of evidence.
+- `lead`: minus the root of how far the winner is ahead of the median rival. A new topic suits all contexts alike.
+- `distance` to the nearest profile and, for signals, `level` and `roughness`: the profile measures these.
 
 A sign that a sequence cannot show, such as the lead of a lone context, is NaN.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from tddi.method.discrepancy import DISTANCE, Discrepancy, Scores
+from tddi.method.discrepancy import SIGN, Discrepancy, Scores
 
 # A lead grows with this power of the evidence, which is less than 1 because the words of a sequence share a topic.
 _LEAD_GROWTH = 0.65
-
-
-@dataclass(frozen=True)
-class Rule:
-    """How a sign is read.
-
-    Attributes:
-        weight: Its share in the novelty score.
-        growth: Its spread shrinks with this power of the evidence.
-        handicap: In standard deviations: alone, the sign counts this much less than the blend of all signs.
-        only_lenient: Whether a context's own trials can only raise what is usual for it, and never lower it.
-    """
-
-    weight: float
-    growth: float = 0.0
-    handicap: float = np.inf
-    only_lenient: bool = False
-
-
-RULES = {
-    "surprise": Rule(0.4, growth=0.35, handicap=0.5),
-    # A lead that was measured before similar contexts came is too large.
-    "lead": Rule(1.0, only_lenient=True),
-    "distance": Rule(1.0, handicap=0.5),
-}
 
 
 class Sign(NamedTuple):
@@ -64,12 +38,13 @@ def signs_of(discrepancy: Discrepancy, terms: Scores, best: np.ndarray, evidence
 
 
 def own_signs(discrepancy: Discrepancy, terms: Scores, best: np.ndarray, evidence: np.ndarray) -> Signs:
-    """The signs that do not depend on the rivals."""
-    rows, surprises = np.arange(len(best)), np.zeros((len(best), discrepancy.count)) + discrepancy.novelty_score(terms)
+    """All but the lead."""
+    surprises = np.zeros((len(best), discrepancy.count)) + discrepancy.novelty_score(terms)
     # A small context can win by its topic, and yet spell worse than any other.
     least = surprises.argmin(1) if discrepancy.profile and discrepancy.profile.leads else best
-    distances = terms[DISTANCE][rows, best] if DISTANCE in terms else np.full(len(best), np.nan)
-    return {"surprise": Sign(surprises[rows, least] / evidence.clip(1), least), "distance": Sign(distances, best)}
+    measured = {name.removeprefix(SIGN): pairs.T for name, pairs in terms.items() if name.startswith(SIGN)}
+    signs = {name: Sign(values, columns.astype(np.int64)) for name, (values, columns) in measured.items()}
+    return {"surprise": Sign(surprises[np.arange(len(best)), least] / evidence.clip(1), least)} | signs
 
 
 def lead_sign(lead: np.ndarray, evidence: np.ndarray) -> np.ndarray:

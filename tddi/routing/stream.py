@@ -45,8 +45,8 @@ class Stream:
         self._log_stay = np.log1p(-switch_probability)
         self._log_enter = np.log(switch_probability / len(contexts)) if switch_probability else -np.inf
         self._log_belief = np.full(len(contexts), -np.log(len(contexts)))
-        # Per context, since it is thought to have taken over: novelty score, its evidence, and steps.
-        self._run = np.zeros((3, len(contexts)))
+        # Per context, since it is thought to have taken over: surprise, its evidence, steps, and starts of sequences.
+        self._run = np.zeros((4, len(contexts)))
 
     def step(self, token: Any) -> Step:
         """Take in one token or frame."""
@@ -62,19 +62,17 @@ class Stream:
         # The second factor lets old tokens fade even when no other context is there to switch to.
         kept = np.exp(stayed - prior + self._log_stay)
         steps = 1 if chunk.evidence is None else chunk.evidence.item()
-        self._run = kept * self._run + [[0], [self._discrepancy.units(chunk).item()], [steps]]
+        self._run = kept * self._run + [[0], [self._discrepancy.units(chunk).item()], [steps], [len(self._recent) == 1]]
         self._run[0] += self._discrepancy.novelty_score(terms)[0]
 
         belief = prior - self._discrepancy.total(terms)[0] / self._temperature
         self._log_belief = belief - np.logaddexp.reduce(belief)
         best = belief.argmax()
-        score, evidence = self._run[:2, best, None]
+        score, evidence, run, starts = self._run[:, best, None]
         signs = {"surprise": Sign(score / evidence.clip(1), best[None])}
-        novelty = self._calibration.step_novelty(signs, evidence, self._false_alarm_rate)["novelty"].item()
+        novelty = self._calibration.step_novelty(signs, evidence, self._false_alarm_rate, starts)["novelty"].item()
         # The filter has one temperature; what it reports has that of the run so far, as routing would.
-        odds = np.exp(
-            (belief - belief[best]) * self._temperature / self._calibration.step_temperature(self._run[2, best])
-        )
+        odds = np.exp((belief - belief[best]) * self._temperature / self._calibration.step_temperature(run))
         return Step(self.contexts[best], odds / odds.sum(), novelty > 0)
 
     def end_sequence(self) -> None:

@@ -5,7 +5,8 @@ They are a dict of arrays, with a row for each trial:
 
 - `sizes`: how many sequences the context had learned. `crowds`: how many rivals it had in the model.
 - `evidence`: how much the row held.
-- `surprise` and `distance`: its signs of novelty. `top_down`: that term, for each step.
+- `surprise` and the other signs of novelty. `start`: how much more its first step surprised than a later one would.
+- `top_down`: that term, for each step.
 - `rivals`: hashes of the names of `RIVALS` contexts that stand for all others, and then of as many near ones. An
   empty place holds 0.
 - `leads`, `[trials, rivals, terms]`: how far each was behind, in log-odds. The first term sums those of fixed weight.
@@ -20,7 +21,7 @@ import numpy as np
 from tddi.data.sequences import Sequences
 from tddi.data.tokenizer import stable_hash
 from tddi.method.context import Context, Statistics
-from tddi.method.discrepancy import DISTANCE, Discrepancy, Scores
+from tddi.method.discrepancy import Discrepancy, Scores
 from tddi.method.shared import Shared
 from tddi.method.terms.profile import fitted_profiles, profiles
 from tddi.routing.signs import lead_sign, own_signs
@@ -34,6 +35,7 @@ MOST_TRIALS = 1024
 _MOST_LEAD = 30
 # A trial says little about a context that has since grown this many times larger.
 _OUTGROWN = 3
+_TYPES = {"rivals": np.int16, "leads": np.float16}
 
 
 def panel(shared: Shared, tried: Context, others: Mapping[str, Context], rng: np.random.Generator) -> list[str]:
@@ -52,11 +54,12 @@ def trials_of(
     contest: Discrepancy, names: Sequence[str], own: int, drawn: np.ndarray, crowd: int, rows: Sequences
 ) -> Trials:
     """The trials of the context in the column `own`. The columns `drawn` are a fair sample of its `crowd`."""
-    terms, evidence = contest.sums(rows), contest.evidence(rows)
-    totals, hashes = contest.of_sequences(terms, rows.lengths), np.array([_hash(name) for name in names], np.int32)
+    terms, evidence = contest.sums(rows, measured_in=own), contest.evidence(rows)
+    totals, hashes = contest.of_sequences(terms, rows.lengths), np.array([_hash(name) for name in names], np.int16)
     top_down = contest.total({name: terms[name][:, own] for name in terms.keys() & {"top_down"}}) / rows.lengths
-    trials = {name: sign.values for name, sign in own_signs(contest, terms, totals.argmin(1), evidence).items()}
+    trials = {name: sign.values for name, sign in own_signs(contest, terms, np.full(len(rows), own), evidence).items()}
     trials |= {"sizes": np.full(len(rows), contest.contexts[own].sequences), "evidence": evidence, "top_down": top_down}
+    trials["start"] = _start(contest, terms, own, rows, evidence)
     if contest.profile is not None:
         scores = contest.lead_score(terms)
         sample = _quantiles(totals if scores is None else scores, drawn)
@@ -68,7 +71,7 @@ def trials_of(
         trials["leads"] = np.hstack([_filled(np.take_along_axis(leads, some[..., None], axis=1)) for some in groups])
         if scores is not None:
             trials["gaps"] = _filled(np.take_along_axis(_gaps(scores, own), sample, axis=1))
-    return {name: array if array.dtype == np.int32 else array.astype(np.float32) for name, array in trials.items()}
+    return {name: array.astype(_TYPES.get(name, np.float32)) for name, array in trials.items()}
 
 
 def surprises_near(size: int, contexts: Iterable[Context]) -> np.ndarray:
@@ -89,17 +92,15 @@ def current(trials: Trials, size: float) -> Trials:
     return {name: array[kept] for name, array in trials.items()} if np.any(kept) else {}
 
 
-def signs_in(trials: Trials, rivals: int) -> dict[str, np.ndarray]:
-    """In a model where a context has so many rivals. A lead over just one of them is not comparable."""
-    signs = {name: trials[name] for name in ("surprise", "distance")}
-    if "gaps" in trials:
-        present = trials["rivals"][:, :RIVALS] != 0
-        ranked, counts = np.sort(np.where(present, trials["gaps"], np.nan), axis=1), present.sum(1, keepdims=True)
-        middle = np.take_along_axis(ranked, np.hstack([(counts - 1) // 2, counts // 2]), axis=1).mean(1)
-        signs["lead"] = np.where(
-            counts[:, 0] >= min(rivals, _LEAST_RIVALS), lead_sign(middle, trials["evidence"]), np.nan
-        )
-    return signs
+def with_leads(trials: Trials, rivals: int) -> Trials:
+    """With the sign `lead`, in a model where a context has so many rivals. A lead over just one is not comparable."""
+    if "gaps" not in trials:
+        return trials
+    present = trials["rivals"][:, :RIVALS] != 0
+    ranked, counts = np.sort(np.where(present, trials["gaps"], np.nan), axis=1), present.sum(1, keepdims=True)
+    middle = np.take_along_axis(ranked, np.hstack([(counts - 1) // 2, counts // 2]), axis=1).mean(1)
+    comparable = counts[:, 0] >= min(rivals, _LEAST_RIVALS)
+    return trials | {"lead": np.where(comparable, lead_sign(middle, trials["evidence"]), np.nan)}
 
 
 def without_rival(context: Context, name: str) -> Context:
@@ -116,9 +117,17 @@ def without_rival(context: Context, name: str) -> Context:
     return context if unchanged else replace(context, trials=trials, validation=validation)
 
 
+def _start(contest: Discrepancy, terms: Scores, own: int, rows: Sequences, evidence: np.ndarray) -> np.ndarray:
+    counted = [name for name in contest.step_scorers if contest.terms[name].novelty_weight]
+    if all(len(contest.step_scorers[name].reach) == 1 for name in counted):
+        return np.zeros(len(rows))
+    first, whole = (contest.novelty_score(sums)[:, own] for sums in (contest.sums(rows.first(1), counted), terms))
+    return np.where(evidence > 1, first - (whole - first) / (evidence - 1).clip(1), 0)
+
+
 def _leads(contest: Discrepancy, terms: Scores, rows: Sequences, own: int) -> np.ndarray:
     fitted = {term.name: term.weight for term in fitted_profiles(contest.shared.terms)}
-    fixed = contest.of_sequences({name: terms[name] for name in terms.keys() - {*fitted, DISTANCE}}, rows.lengths)
+    fixed = contest.of_sequences({name: terms[name] for name in contest.terms.keys() - fitted.keys()}, rows.lengths)
     scores = np.stack([fixed, *(weight * terms[name] for name, weight in fitted.items())], axis=2)
     leads = scores - scores[:, own, None]
     return (leads / contest.temperatures(rows.lengths)[:, None, None]).clip(-_MOST_LEAD, _MOST_LEAD)
@@ -143,4 +152,4 @@ def _filled(by_rival: np.ndarray) -> np.ndarray:
 
 
 def _hash(name: str) -> int:
-    return stable_hash(name) >> 32 | 1
+    return stable_hash(name) >> 48 | 1

@@ -6,17 +6,15 @@ from itertools import product
 
 import numpy as np
 
-from tddi.data.copies import fingerprints, originals
+from tddi.data.copies import fingerprints
 from tddi.data.sequences import Sequences
 from tddi.method.context import Context
 from tddi.method.discrepancy import Discrepancy
 from tddi.routing.calibration import Calibration
 from tddi.routing.novelty import LEAST_TRIALS
-from tddi.routing.signs import RULES, signs_of
+from tddi.routing.signs import signs_of
 from tddi.routing.temperature import losses_with
 from tddi.routing.trials import MOST_TRIALS, trials_of
-
-_FACTORS = 1.0, 0.25, 4.0
 
 
 def validated(
@@ -25,11 +23,11 @@ def validated(
     """The contexts, with trials on their own rows in place of any earlier validation."""
     names, domain_of = list(contexts), np.array(domains, object)[inputs.lengths > 0]
     inputs, checked = inputs.without_empty(), {}
-    hashes = fingerprints(inputs)
-    firsts = originals(hashes) == np.arange(len(inputs))
+    prints = fingerprints(inputs)
+    firsts = prints.firsts
     for column, (name, context) in enumerate(contexts.items()):
         rows = np.flatnonzero(firsts & (domain_of == name))
-        rows = rows[~np.isin(hashes[rows], context.fingerprints).any(1)]
+        rows = rows[~prints.select(rows).among(context.fingerprints)]
         checked[name] = replace(context, validation={})
         if len(rows):
             own = inputs.select(np.random.default_rng(0).permutation(rows)[:MOST_TRIALS])
@@ -48,11 +46,11 @@ def sign_weights(discrepancy: Discrepancy, calibration: Calibration, unknown: Se
     """The weights under which these sequences stand out most. The usual ones stay unless others are clearly better."""
     terms, evidence = discrepancy.sums(unknown), discrepancy.evidence(unknown)
     signs = signs_of(discrepancy, terms, discrepancy.of_sequences(terms, unknown.lengths).argmin(1), evidence)
+    usual = {name: rule.weight for name, rule in calibration.variant.sign_rules.items() if rule.weight}
     candidates = [
-        {name: factor * rule.weight for factor, (name, rule) in zip(factors, RULES.items(), strict=True)}
-        for factors in product(_FACTORS, repeat=len(RULES))
+        dict(zip(usual, weights, strict=True)) for weights in product(*([w, w / 4, 4 * w] for w in usual.values()))
     ]
     # The root makes it matter whether a sequence is caught at a low rate of false alarms.
     losses = np.sqrt([calibration.weighted(weights)(signs, evidence, 0.5)["p_values"] for weights in candidates])
-    changes = losses - losses[0]
+    changes = np.nan_to_num(losses - losses[0])
     return candidates[int(np.argmin(changes.mean(1) + changes.std(1) / len(unknown) ** 0.5))]

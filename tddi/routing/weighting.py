@@ -65,7 +65,7 @@ def _pooled(trials: Sequence[Trials], most: int) -> _Contests | None:
     copies, crowds = (rivals != 0).astype(float), crowds.clip(max=len(trials) - 1)
     drawn, nearest = copies[:, :RIVALS], copies[:, RIVALS:]
     drawn *= ((crowds - nearest.sum(1)) / drawn.sum(1).clip(1))[:, None]
-    return _Contests(leads, copies, (crowds / crowds.max()) ** 2)
+    return _Contests(leads.astype(np.float32), copies, (crowds / crowds.max()) ** 2)
 
 
 def _most_probable(leads: np.ndarray, copies: np.ndarray, shares: np.ndarray, strengths: np.ndarray) -> np.ndarray:

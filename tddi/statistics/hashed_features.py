@@ -10,7 +10,7 @@ import torch
 from torch.nn import functional
 
 from tddi.data import spelling
-from tddi.data.arrays import MIXER, distinct
+from tddi.data.arrays import MIXER, distinct, mixed
 from tddi.data.sequences import Sequences
 
 _BITS = 15
@@ -98,7 +98,7 @@ def hashed(sequences: Sequences) -> Hashed:
         words = sequences.spell(keys)
         keys = spelling.lower_keys(words, keys)
         lengths, columns, values = _spelled(spelling.letters(words), keys)
-    previous = np.where(sequences.positions > 0, np.roll(_mix(keys + 1)[word_of], 1), -1)
+    previous = np.where(sequences.positions > 0, np.roll(mixed(keys + 1)[word_of], 1), -1)
     bigrams, bigram_of = distinct(_column(previous + keys[word_of]))
     grams = Sparse(
         np.append(lengths, np.ones_like(bigrams)),
@@ -134,10 +134,5 @@ def _spelled(letters: Sequences, keys: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return lengths, _column(spans[wanted]), np.where(kinds == len(orders), _WORD_WEIGHT, 1)
 
 
-def _mix(keys: np.ndarray) -> np.ndarray:
-    keys = keys * MIXER
-    return (keys ^ (keys >> 29)) * MIXER
-
-
 def _column(keys: np.ndarray) -> np.ndarray:
-    return _mix(keys) >> (64 - _BITS) & (COLUMNS - 1)
+    return mixed(keys) >> (64 - _BITS) & (COLUMNS - 1)

@@ -16,7 +16,9 @@ class Scripted:
         self.seen = seen = [np.asarray(sequence).tolist() for sequence in inputs]
         firsts = np.array([np.ravel(sequence)[0] for sequence in seen], int)
         odds = np.array([self.odds[first] for first in firsts]).reshape(-1, 3)
-        return Routing(self.contexts, -np.log(odds), np.where(firsts == 9, 1.0, -1.0), np.ones(len(odds)))
+        return Routing(
+            self.contexts, -np.log(odds), np.where(firsts == 9, 1.0, -1.0), np.ones(len(odds)), 1.0 * (firsts != 9)
+        )
 
 
 @pytest.fixture

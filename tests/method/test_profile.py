@@ -7,7 +7,6 @@ import pickle
 import numpy as np
 import pytest
 from scipy.optimize import minimize
-from scipy.special import logsumexp
 
 from tddi import TDDI, DomainRouter, load
 from tddi.routing.weighting import _most_probable
@@ -92,16 +91,15 @@ def test_a_weight_that_the_user_sets_is_not_fitted():
 
 def test_the_fitted_weights_maximise_their_posterior():
     rng = np.random.default_rng(0)
-    leads, present = rng.normal([2, 0.2, 1], [1, 3, 1], size=(300, 8, 3)), rng.random((300, 8)) < 0.7
-    strengths = np.array([2.0, 6, 10])
+    leads, copies = rng.normal([2, 0.2, 1], [1, 3, 1], size=(300, 8, 3)), rng.integers(3, size=(300, 8))
+    strengths, shares = np.array([2.0, 6, 10]), rng.random(300)
 
     def loss(logarithms):
-        logits = np.column_stack([np.zeros(300), np.where(present, -leads @ np.exp(logarithms), -np.inf)])
-        return logsumexp(logits, axis=1).sum() + strengths @ (np.exp(logarithms) - logarithms)
+        odds = 1 + (copies * np.exp(-leads @ np.exp(logarithms))).sum(1)
+        return shares @ np.log(odds) + strengths @ (np.exp(logarithms) - logarithms)
 
-    np.testing.assert_allclose(
-        _most_probable(leads, present, strengths), np.exp(minimize(loss, np.zeros(3)).x), rtol=0.01
-    )
+    expected = np.exp(minimize(loss, np.zeros(3)).x)
+    np.testing.assert_allclose(_most_probable(leads, copies, shares, strengths), expected, rtol=0.01)
 
 
 @pytest.mark.parametrize(

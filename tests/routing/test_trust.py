@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from tddi import TDDI
-from tddi.routing.novelty import _Tail
 from tddi.routing.pruning import MARGIN
+from tddi.statistics.tail import Tail
 from tddi.studies.metrics import calibration_error
 
 
@@ -63,7 +63,7 @@ def test_data_that_pretraining_saw_does_not_raise_false_alarms(quick, route_in):
 @pytest.mark.parametrize("count", [4, 30, 1000])
 def test_the_limit_holds_on_average_however_few_scores_there_are(count):
     rng = np.random.default_rng(0)
-    limits = np.array([_Tail(rng.exponential(size=count)).limit(0.01) for _ in range(2000)])
+    limits = np.array([Tail(rng.exponential(size=count)).limit(0.01) for _ in range(2000)])
     assert np.exp(-limits).mean() == pytest.approx(0.01, rel=0.25)
 
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from tddi.data.sequences import Sequences
 from tddi.method.context import Statistics
+from tddi.method.terms.signal_signs import SignalSigns
 from tddi.method.terms.term import Hypotheses, Term
 from tddi.statistics.discriminant import Discriminant
 from tddi.statistics.hashed_features import COLUMNS, hashed
@@ -39,14 +40,15 @@ class Profile(Term, ABC):
         prior_strength: How firmly the fitted weight is held near `weight`. At 0, the weight is not fitted.
         sharpens_below_error: The fit may make probabilities surer than the prior only if few enough trials fail.
         prior_of_fixed: The `prior_strength` of the terms beside it whose weights are fixed.
-        leads, has_distance: Whether a winner's lead, and its distance in the read-out, are signs of novelty.
+        leads: Whether a winner's lead is a sign of novelty.
+        signs: The names of the signs of novelty that it measures.
     """
 
     name = "profile"
     sharpens_below_error: ClassVar[float] = 1.0
     prior_of_fixed: ClassVar[float] = 2.0
     leads: ClassVar[bool] = False
-    has_distance: ClassVar[bool] = False
+    signs: ClassVar[tuple[str, ...]] = ()
     weight: float = 1.0
     novelty_weight: float = 0.0
     gain: float = 1.0
@@ -103,17 +105,27 @@ class ProfileScorer:
         self._trust = partial(term.trust, term.usual_lengths(sketches))
 
     def __call__(self, sequences: Sequences) -> np.ndarray:
-        return self.with_distances(sequences)[0]
+        return self.with_signs(sequences)[0]
 
-    def with_distances(self, sequences: Sequences) -> tuple[np.ndarray, np.ndarray]:
-        """The term, relative to the best context; and the read-out's own scores, or NaN where it has no trust."""
+    def with_signs(self, sequences: Sequences, column: int | None = None) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """The term, relative to the best context; and each sign's value and column, or NaN where there is no trust."""
         trust = self._trust(sequences.lengths)
-        factors, read = trust * self.term.temperatures(sequences.lengths, trust), trust > _LEAST_TRUST
-        scores = np.full((len(sequences), self._count), np.nan)
-        if read.any():
-            scores[read] = self.read_out(sequences if read.all() else sequences.select(read))
-        relative = np.where(read[:, None], scores - scores.min(1, keepdims=True), 0)
-        return self.term.gain * relative * factors[:, None], scores
+        factors, read = trust * self.term.temperatures(sequences.lengths, trust), np.flatnonzero(trust > _LEAST_TRUST)
+        term = np.zeros((len(sequences), self._count))
+        signs = {name: np.tile([np.nan, 0], (len(sequences), 1)) for name in self.term.signs}
+        for features in (
+            self.term.features(sequences if len(read) == len(term) else sequences.select(read)) if len(read) else ()
+        ):
+            rows, read, scores = read[: len(features)], read[len(features) :], self._read_out(features)
+            term[rows] = self.term.gain * factors[rows, None] * (scores - scores.min(1, keepdims=True))
+            for name, pair in self._signs(sequences, rows, features, scores, column).items():
+                signs[name][rows] = np.transpose(pair)
+        return term, signs
+
+    def _signs(
+        self, sequences: Sequences, rows: np.ndarray, features: Any, scores: np.ndarray, column: int | None
+    ) -> dict[str, Any]:
+        return {name: (scores.min(1), scores.argmin(1)) for name in self.term.signs}
 
     def read_out(self, sequences: Sequences) -> np.ndarray:
         return np.concatenate([self._read_out(features) for features in self.term.features(sequences)])
@@ -160,7 +172,7 @@ class HashedProfile(TokenProfile):
 class EmbeddingProfile(TokenProfile):
     """A sentence encoder's vector at unit length, read out by `SubspaceDistance`."""
 
-    name, has_distance = "embedding", True
+    name, signs = "embedding", ("distance",)
     gain: float = 9.0
 
     def fit(self, sequences: Sequences) -> Statistics:
@@ -195,6 +207,7 @@ class KernelProfile(Profile):
 
     # Held-out rows come from the same recording sessions as the others, which flatters any router.
     sharpens_below_error = 0.01
+    signs = ("distance", "level", "roughness")
     rank: int = 32
     channels: int = 1
     floor: float = 1e-4
@@ -215,6 +228,9 @@ class KernelProfile(Profile):
 
     def features(self, sequences: Sequences) -> Iterable[Any]:
         return kernel_features(self.channels).chunks(sequences)
+
+    def scorer(self, hypotheses: Hypotheses) -> ProfileScorer:
+        return _KernelScorer(self, hypotheses)
 
     def read_out(self, sketches: Sequence[Statistics]) -> Discriminant:
         return Discriminant(list(map(_sketch_in, sketches)), self.floor)
@@ -239,6 +255,18 @@ class KernelProfile(Profile):
     def most_lag(self, lengths: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """A density that is fitted to fewer frames than channels says little against its context."""
         return self.lag_a_value * self.channels * lengths[:, None] * sizes / (sizes + self.channels)
+
+
+class _KernelScorer(ProfileScorer):
+    def __init__(self, term: KernelProfile, hypotheses: Hypotheses) -> None:
+        super().__init__(term, hypotheses.statistics(term))
+        self._measure = SignalSigns(hypotheses.contexts, hypotheses.statistics(term), term.channels)
+
+    def _signs(
+        self, sequences: Sequences, rows: np.ndarray, features: Any, scores: np.ndarray, column: int | None
+    ) -> dict[str, Any]:
+        columns = scores.argmin(1) if column is None else np.full(len(rows), column)
+        return {name: (own, columns) for name, own in self._measure(sequences.select(rows), features, columns).items()}
 
 
 def _sketch_in(statistics: Statistics) -> Statistics:

@@ -103,7 +103,7 @@ class Scoring:
 
 
 def _excess(snapshot: Snapshot, routing: Routing) -> np.ndarray | None:
-    if not snapshot.variant.has_unknown:
+    if not snapshot.variant.sign_rules:
         return None
     return np.where(routing.judged, routing.novelty + 2.5, 0)
 
