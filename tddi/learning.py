@@ -13,7 +13,6 @@ from tddi.method import prediction
 from tddi.method.context import Context
 from tddi.method.evidence import count_repetitive
 from tddi.method.variant import Update, Variant
-from tddi.routing.trials import current, surprises_near
 from tddi.statistics.moments import standard_scale
 from tddi.training.job import Runtime
 from tddi.trying import Trier
@@ -49,12 +48,10 @@ def learned(
         context.target_scale, context.sequences = scale, context.sequences + len(examples)
         if reach := variant.schema.repeat_reach:
             context.repetitive += count_repetitive(examples.inputs, reach)
-        elsewhere = surprises_near(context.sequences, others.values())
-        trier = Trier(variant, update, examples, context, others if distinct else {}, elsewhere)
+        trier = Trier(variant, update, examples, context, others, distinct)
         learning = _Learning(variant, update, context, trier)
         (learning.without_held_out if held_out is train else learning.with_held_out)(examples)
         trier.finish()
-        context.validation = current(context.validation, context.sequences)
     context.freeze(runtime.device)
     return context
 

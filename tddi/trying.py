@@ -2,18 +2,17 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 
 from tddi.data.copies import NONE, Fingerprints, fingerprints
 from tddi.data.sequences import Examples, Sequences
-from tddi.method.context import Context
+from tddi.method.context import COUNTERS, Context
 from tddi.method.discrepancy import Discrepancy
 from tddi.method.terms.profile import profiles
 from tddi.method.variant import Update, Variant
 from tddi.routing.temperature import losses_with
-from tddi.routing.trials import MOST_TRIALS, RIVALS, joined, panel, trials_of
+from tddi.routing.trials import MOST_TRIALS, RIVALS, current, joined, panel, surprises_near, trials_of
 
 # A context of fewer rows says little about the one that it will become.
 _ESTABLISHED = 4
@@ -33,17 +32,23 @@ class Trier:
     while trials are scarce, stand-ins are made for cross-validation.
 
     Attributes:
-        rivals: The contexts that are known to be other domains.
-        elsewhere: The surprise in each trial of some other contexts of about its size.
+        others: The model's other contexts. They are its rivals if they are known to be other domains: `distinct`.
     """
 
     variant: Variant
     update: Update
     examples: Examples
     context: Context
-    rivals: Mapping[str, Context]
-    elsewhere: np.ndarray
+    others: Mapping[str, Context]
+    distinct: bool
     _tried: list[Fingerprints] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._prints, self._rivals = fingerprints(self.examples.inputs), self.others if self.distinct else {}
+        self._novel = int(np.sum(self._prints.firsts & ~self._prints.among(self.context.fingerprints)))
+        self.context.distinct += self._novel
+        self.context.validation = current(self.context.validation, self.context.distinct)
+        self._elsewhere = surprises_near(self.context.distinct, self.others.values())
 
     def try_held_out(self, whole: bool) -> None:
         """Call it while `context` knows `update.train` only. Pieces of sequences are tried only for want of others."""
@@ -67,10 +72,6 @@ class Trier:
                 self._try(self._stand_in(known), rows, prints, self._prints.select(known).added_to(NONE))
         self.context.fingerprints = self._prints.added_to(self.context.fingerprints)
 
-    @cached_property
-    def _prints(self) -> Fingerprints:
-        return fingerprints(self.examples.inputs)
-
     @property
     def _reads_center(self) -> bool:
         top_down = self.variant.shared.term("top_down")
@@ -84,7 +85,7 @@ class Trier:
     @property
     def _old_stands_in(self) -> bool:
         old = self.update.old
-        return old is not None and old.sequences >= max(_ESTABLISHED, len(self.examples))
+        return old is not None and old.distinct >= max(_ESTABLISHED, self._novel)
 
     def _folds(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The rows to try and those to learn, for as long as trials are wanted. Copies fall into the same fold."""
@@ -105,18 +106,18 @@ class Trier:
         own, rules = self.context.trials["surprise"], self.variant.sign_rules.values()
         # A stand-in for a large context takes long to make.
         wanted = _ENOUGH_TRIALS if self.examples.size < _MOST_STEPS_OF_A_STAND_IN else _ENOUGH_TRIALS // 2
-        if len(own) + len(self.elsewhere) < wanted:
+        if len(own) + len(self._elsewhere) < wanted:
             return False
         usual = (
             all(rule.mean != "own" for rule in rules)
-            and 0.05 < np.mean(np.append(self.elsewhere, 0) < own.mean()) < 0.9
+            and 0.05 < np.mean(np.append(self._elsewhere, 0) < own.mean()) < 0.9
         )
         return bool(usual) or len(own) >= _ENOUGH_OF_ITS_OWN
 
     def _stand_in(self, rows: np.ndarray) -> Context:
         known = self.examples.select(rows)
         stand_in = self.variant.counted_context(known, self.context.labels, self.update.rng)
-        stand_in.sequences, stand_in.repetitive = self.context.sequences, self.context.repetitive
+        stand_in = replace(stand_in, **{name: getattr(self.context, name) for name in COUNTERS})
         self.variant.add_whole_sequences(stand_in, None, known.inputs)
         return stand_in
 
@@ -129,19 +130,19 @@ class Trier:
         for earlier in self._tried:
             wanted &= ~prints.among(earlier.added_to(NONE))
         fresh = self.update.rng.permutation(np.flatnonzero(wanted))
-        contested = bool(self.rivals and profiles(shared.terms))
+        contested = bool(self._rivals and profiles(shared.terms))
         most = max(_LEAST_ROWS, np.sum(rows.lengths[fresh].cumsum() <= _MOST_STEPS))
         if not len(fresh := fresh[: min(most, _ROWS_AGAINST_RIVALS if contested else MOST_TRIALS)]):
             return
-        rows, names = rows.select(fresh), panel(shared, tried, self.rivals, self.update.rng)
+        rows, names = rows.select(fresh), panel(shared, tried, self._rivals, self.update.rng)
         # The credit for being small would flatter it where more data brings nothing, as over a small alphabet.
         tried = replace(tried, steps=self.examples.size + (old.steps if old else 0))
-        contest = Discrepancy(shared, [tried, *(self.rivals[name] for name in names)])
+        contest = Discrepancy(shared, [tried, *(self._rivals[name] for name in names)])
         if names:
             context.temperature_losses = losses_with(context.temperature_losses, contest, 0, rows)
         if names and not contested:
             contest, names = Discrepancy(shared, [tried]), []
         drawn = 1 + np.arange(min(RIVALS, len(names)))
-        found = trials_of(contest, [self.update.name, *names], 0, drawn, len(self.rivals), rows)
+        found = trials_of(contest, [self.update.name, *names], 0, drawn, len(self._rivals), rows)
         context.trials = joined(context.trials, found)
         self._tried.append(prints.select(fresh))

@@ -216,4 +216,4 @@ def test_wide_rows_do_not_favour_the_context_with_more_data(quick):
     router = DomainRouter(training=quick).learn(rows(1000, 0), domain="many").learn(rows(30, gap), domain="few")
     for domain, mean in (("many", 0), ("few", gap)):
         assert np.mean(np.array(router.route(rows(300, mean)).domains) == domain) > 0.85
-    assert router.forget("few").route(np.array([0, 9])[:, None, None] * gap).unknown.tolist() == [False, True]
+    assert router.forget("few").route(np.concatenate([rows(1, 0), rows(1, 9 * gap)])).unknown.tolist() == [False, True]

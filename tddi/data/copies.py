@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -31,7 +32,7 @@ class Fingerprints(ABC):
     def select(self, rows: np.ndarray) -> Self:
         return type(self)(self.rows[rows])
 
-    @property
+    @cached_property
     def firsts(self) -> np.ndarray:
         """Whether each is no copy of an earlier one."""
         return self.originals() == np.arange(len(self.rows))
@@ -81,10 +82,11 @@ class _MinHashes(Fingerprints):
         return np.union1d(kept, self.rows)[:_MOST_HASHES]
 
     def among(self, kept: np.ndarray) -> np.ndarray:
-        return np.isin(self.rows, kept).any(1)
+        return np.isin(self.rows, kept).sum(1) > 0
 
     def new_to(self, kept: np.ndarray) -> np.ndarray:
-        return ~self.among(kept) & np.any(self.rows <= (kept[-1] if len(kept) == _MOST_HASHES else np.inf), axis=1)
+        sampled = self.rows.min(1) <= (kept[-1] if len(kept) == _MOST_HASHES else np.inf)
+        return sampled & ~self.among(kept)
 
 
 class _Projections(Fingerprints):

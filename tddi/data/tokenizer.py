@@ -71,7 +71,9 @@ class Tokenizer:
         """
         if self.style != "words" or not _UNBROKEN.search(text):
             return []
-        counts = (len(self.split(part)) for part in _UNBROKEN.split(text))
+        counts = [len(_WORD.findall(self._normalise(part))) for part in _UNBROKEN.split(text)]
+        if sum(counts) != (pieces := len(self.split(text))):
+            counts = [0, pieces]
         return [
             min(1, _TOKENS_AN_UNBROKEN_STRING / size) if part % 2 else 1
             for part, size in enumerate(counts)

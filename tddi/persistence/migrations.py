@@ -53,7 +53,9 @@ def _from_format_3(manifest: Manifest, groups: dict[str, Tensors]) -> tuple[Mani
             tensors = {name: tensor for name, tensor in tensors.items() if not name.startswith("gram_")}
         steps = entry["steps_seen"] if variant == "vectors" else int(tensors["pairs"][:, 2].sum())
         contexts.append(
-            entry | {"steps": steps, "sequences": 0, "repetitive": 0, "gradient_steps": entry.get("steps_trained", 0)}
+            entry
+            | dict.fromkeys(("sequences", "distinct", "repetitive"), 0)
+            | {"steps": steps, "gradient_steps": entry.get("steps_trained", 0)}
         )
         renamed = groups[f"context{number}"] = _renamed(tensors, _CONTEXT_NAMES)
         renamed |= _trials(renamed.pop("held_out_scores"))

@@ -7,7 +7,7 @@ from tddi.method.sign_rules import Rule
 # In trials: a context's own spread counts as much as the pooled one at so many.
 _TRIALS_FOR_A_SPREAD = {"shrunk": 50, "lenient": 50, "own": 10}
 # Below the usual evidence, a sign's spread is taken to grow with this power. Independent steps would give 0.5.
-_GROWTH_OF_SHORT = 0.65
+_GROWTH_OF_SHORT = 0.75
 _LEAST_RELATIVE_SPREAD = 0.005
 # A context keeps the pooled mean until its own is this many standard errors, and spreads, away.
 _ERRORS_APART, _SPREADS_APART = 3, 0.5
@@ -38,7 +38,8 @@ class Norm:
         self.left_out = (values - means) / spreads * np.sqrt(weights)
 
     def __call__(self, values: np.ndarray, evidence: np.ndarray, contexts: np.ndarray) -> np.ndarray:
-        return (values - self._means[contexts]) / self._spreads[contexts] * self._precision(evidence)
+        deviations = np.atleast_2d((values - self._means[contexts]) / self._spreads[contexts])
+        return deviations.min(0) * self._precision(evidence)
 
     def _precision(self, evidence: np.ndarray) -> np.ndarray:
         """One over a sequence's spread, relative to that of the longest trials."""

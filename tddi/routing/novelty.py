@@ -14,7 +14,7 @@ Values = dict[str, np.ndarray]
 
 LEAST_TRIALS = 10
 # At the usual rate, a guard raises the alarm where its own trials would seldom be, and never under so many deviations.
-_USUAL_RATE, _RATE_OF_A_GUARD, _LEAST_LIMIT_OF_A_GUARD = 0.01, 0.005, 4
+_USUAL_RATE, _RATE_OF_A_GUARD, _LEAST_LIMIT_OF_A_GUARD = 0.01, 0.005, 5
 # It moves the upper tail of `|z|` to about that of `z`.
 _FOLDING = 0.3
 
@@ -81,7 +81,9 @@ class Novelty:
         return values - self._start * np.minimum(starts, evidence) / evidence.clip(1) if name == "surprise" else values
 
     def _folded(self, name: str, sign: Sign) -> np.ndarray:
-        two_sided = self._rules[name].two_sided & (self._has_steps[sign.contexts] | (name != "surprise"))
+        two_sided = self._rules[name].two_sided & (
+            self._has_steps[np.atleast_2d(sign.contexts)[-1]] | (name != "surprise")
+        )
         return np.where(two_sided, np.abs(sign.values) - _FOLDING, sign.values)
 
     def _combined(self, standardised: Values) -> np.ndarray:

@@ -18,7 +18,10 @@ _LEAD_GROWTH = 0.65
 
 
 class Sign(NamedTuple):
-    """For each sequence, a value and the column of the context that it is measured in."""
+    """For each sequence, a value and the column of the context that it is measured in.
+
+    With several rows of `contexts`, the one in which the value is most usual counts.
+    """
 
     values: np.ndarray
     contexts: np.ndarray
@@ -44,7 +47,9 @@ def own_signs(discrepancy: Discrepancy, terms: Scores, best: np.ndarray, evidenc
     least = surprises.argmin(1) if discrepancy.profile and discrepancy.profile.leads else best
     measured = {name.removeprefix(SIGN): pairs.T for name, pairs in terms.items() if name.startswith(SIGN)}
     signs = {name: Sign(values, columns.astype(np.int64)) for name, (values, columns) in measured.items()}
-    return {"surprise": Sign(surprises[np.arange(len(best)), least] / evidence.clip(1), least)} | signs
+    return {
+        "surprise": Sign(surprises[np.arange(len(best)), least] / evidence.clip(1), np.stack([least, best]))
+    } | signs
 
 
 def lead_sign(lead: np.ndarray, evidence: np.ndarray) -> np.ndarray:

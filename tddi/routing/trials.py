@@ -3,7 +3,7 @@
 The limit for "unknown", the temperature and the weights of the profiles are all fitted to the trials of all contexts.
 They are a dict of arrays, with a row for each trial:
 
-- `sizes`: how many sequences the context had learned. `crowds`: how many rivals it had in the model.
+- `sizes`: how many distinct sequences the context had learned. `crowds`: how many rivals it had in the model.
 - `evidence`: how much the row held.
 - `surprise` and the other signs of novelty. `start`: how much more its first step surprised than a later one would.
 - `top_down`: that term, for each step.
@@ -58,7 +58,7 @@ def trials_of(
     totals, hashes = contest.of_sequences(terms, rows.lengths), np.array([_hash(name) for name in names], np.int16)
     top_down = contest.total({name: terms[name][:, own] for name in terms.keys() & {"top_down"}}) / rows.lengths
     trials = {name: sign.values for name, sign in own_signs(contest, terms, np.full(len(rows), own), evidence).items()}
-    trials |= {"sizes": np.full(len(rows), contest.contexts[own].sequences), "evidence": evidence, "top_down": top_down}
+    trials |= {"sizes": np.full(len(rows), contest.contexts[own].distinct), "evidence": evidence, "top_down": top_down}
     trials["start"] = _start(contest, terms, own, rows, evidence)
     if contest.profile is not None:
         scores = contest.lead_score(terms)
@@ -76,7 +76,7 @@ def trials_of(
 
 def surprises_near(size: int, contexts: Iterable[Context]) -> np.ndarray:
     """Those in the trials of the newer half of the contexts of about so many sequences."""
-    alike = [own for own in contexts if max(size, own.sequences) <= _OUTGROWN * min(size, own.sequences)]
+    alike = [own for own in contexts if max(size, own.distinct) <= _OUTGROWN * min(size, own.distinct)]
     return np.concatenate([[], *(own.trials["surprise"] for own in alike[len(alike) // 2 :] if own.trials)])
 
 

@@ -10,6 +10,7 @@ import pytest
 
 from tddi import TDDI, DomainRouter
 from tddi.cli import main
+from tests.samples import requests
 
 SMALL = "--width 8 --training.pretrain_steps 10 --training.learn_steps 5 --training.center_units 16"
 TEXTS = {
@@ -54,10 +55,25 @@ def test_routing_a_file_agrees_with_the_library(capsys):
     lines, routing = answers("router new.csv --id n --time at", capsys), DomainRouter.load("router").route(texts)
     assert routing.contexts == ["NA", "007"]
     assert [line.pop("probability") for line in lines] == pytest.approx(routing.probabilities.max(1), abs=1e-5)
-    assert lines == [
-        {"id": f"0{n}", "time": "1/2/24", "domain": routing.domains[n], "unknown": routing.unknown[n]} for n in range(3)
-    ]
+    # Six different texts are too few to judge by.
+    assert lines == [{"id": f"0{n}", "time": "1/2/24", "domain": routing.domains[n], "unknown": None} for n in range(3)]
     assert (lines[0]["domain"], lines[2]["domain"]) == ("007", "NA")
+
+
+def test_the_false_alarm_rate_is_set_for_one_run_or_saved_and_a_validation_set_calibrates(capsys):
+    def unknown(options=""):
+        return sum(line["unknown"] for line in answers(f"topics new.csv {options}", capsys)) / 200
+
+    for seed, name in enumerate(["train", "new", "valid"]):
+        rows = [f"{text},t{topic}" for topic in range(2) for text in requests(topic, 100, seed)]
+        Path(f"{name}.csv").write_text("\n".join(["text,domain", *rows]))
+    Path("other.txt").write_text("\n".join(requests(5, 20)))
+    run("learn topics train.csv")
+    assert unknown() < 0.05 < 0.15 < unknown("--false_alarm_rate 0.3")
+    run("calibrate topics --false_alarm_rate 0.3")
+    assert unknown() > 0.15
+    assert "from 200 trials" in run("calibrate topics valid.csv --unknown other.txt --false_alarm_rate 0.02", capsys)
+    assert unknown() < 0.06
 
 
 def test_a_target_makes_a_model_that_predicts_and_remembers_its_column(capsys):
@@ -85,6 +101,9 @@ def test_a_target_makes_a_model_that_predicts_and_remembers_its_column(capsys):
         ("learn router ms.csv --time at", "line 2.*--time_format milliseconds"),
         ("learn router ms.csv --time at --time_format milliseconds --window 5", "with --time, --window must be a"),
         ("route router \x1b[2J.txt", r"\\x1b\[2J.txt: no such file"),
+        ("calibrate router", "give a validation set"),
+        ("calibrate router de.txt", "no domain column"),
+        ("calibrate router pets.csv", "that the model has not learned"),
         ("route new de.txt", "not a saved model"),
         ("route router -", "needs --format"),
     ],
@@ -173,7 +192,7 @@ def test_a_live_pipe_is_answered_lightly_until_its_reader_leaves():
         process.stdin.write(b"nobody listens\n")
         assert process.wait(60) == 0
     lines = Path("log").read_text().splitlines()
-    assert all(line.startswith("import time:") for line in lines)
+    assert all(line.startswith(("import time:", "tddi: note: router cannot tell what is unknown")) for line in lines)
     assert not {line.split("|")[-1].strip() for line in lines} & {"datasets", "lightning", "pandas", "pyarrow"}
 
 

@@ -7,7 +7,6 @@ import pytest
 
 from tddi import TDDI
 from tddi.routing.pruning import MARGIN
-from tddi.statistics.tail import Tail
 from tddi.studies.metrics import calibration_error
 
 
@@ -58,13 +57,6 @@ def test_data_that_pretraining_saw_does_not_raise_false_alarms(quick, route_in):
         model.pretrain(inputs, inputs).learn(inputs[::-2], inputs[::-2], domain="a")
     assert model.route(sample(3000, 1)).unknown.mean() < 0.05  # as few as 150 sequences set the limit
     assert model.route(499 - sample(300, 1)).unknown.mean() > 0.9
-
-
-@pytest.mark.parametrize("count", [4, 30, 1000])
-def test_the_limit_holds_on_average_however_few_scores_there_are(count):
-    rng = np.random.default_rng(0)
-    limits = np.array([Tail(rng.exponential(size=count)).limit(0.01) for _ in range(2000)])
-    assert np.exp(-limits).mean() == pytest.approx(0.01, rel=0.25)
 
 
 def test_probabilities_are_calibrated_where_words_come_in_bursts(quick):

@@ -266,7 +266,8 @@ class _KernelScorer(ProfileScorer):
         self, sequences: Sequences, rows: np.ndarray, features: Any, scores: np.ndarray, column: int | None
     ) -> dict[str, Any]:
         columns = scores.argmin(1) if column is None else np.full(len(rows), column)
-        return {name: (own, columns) for name, own in self._measure(sequences.select(rows), features, columns).items()}
+        signs = self._measure(sequences.select(rows), features, columns, slack=column is None)
+        return {name: (values, columns) for name, values in signs.items()}
 
 
 def _sketch_in(statistics: Statistics) -> Statistics:

@@ -14,24 +14,27 @@ _CACHED_METRICS = 128
 _LEAST_VALUES, _LEAST_STEPS = 32, 8
 # These keep the logarithms of zero and constant signals finite.
 _FAINTEST, _SMOOTHEST = 1 / 256, 1e-4
-# An unusual length alone moves the distance by up to this, times the root of the log-ratio past the usual lengths.
+# A length that no context knows moves the distance by up to this, times the root of the log-ratio past their lengths.
 _SLACK, _USUAL_DEVIATIONS, _MOST_EXCESS_FOR_GUARDS = 3, 2, 0.1
 
 
 class SignalSigns:
     def __init__(self, contexts: Sequence[Context], sketches: Sequence[Sketch], channels: int) -> None:
         self._sketches, self._channels = sketches, channels
-        self._lengths = np.array([sketch["lengths"] for sketch in sketches])
+        self._lengths = np.unique([sketch["lengths"] for sketch in sketches], axis=0).T
         self._powers = np.array([np.sum(own.processor.columns[0] ** 2 + own.processor.columns[1]) for own in contexts])
         self._metrics: dict[int, OwnDistance] = {}
 
-    def __call__(self, sequences: Sequences, features: np.ndarray, columns: np.ndarray) -> dict[str, np.ndarray]:
-        """For each sequence, in the context of its column."""
+    def __call__(
+        self, sequences: Sequences, features: np.ndarray, columns: np.ndarray, slack: bool
+    ) -> dict[str, np.ndarray]:
+        """For each sequence, in the context of its column. With `slack`, an unusual length is allowed for."""
         distances = np.empty(len(sequences))
         for column in np.unique(columns).tolist():
             distances[columns == column] = self._metric(column)(features[columns == column])
-        mean, variance = self._lengths[columns].T
-        excess = (np.abs(np.log(sequences.lengths) - mean) - _USUAL_DEVIATIONS * np.sqrt(variance)).clip(0)
+        (means, variances), (lengths, kinds) = self._lengths, np.unique(sequences.lengths, return_inverse=True)
+        gaps = np.abs(np.log(lengths)[:, None] - means) - _USUAL_DEVIATIONS * np.sqrt(variances)
+        excess = slack * gaps.min(1).clip(0)[kinds]
         usual, values = excess < _MOST_EXCESS_FOR_GUARDS, sequences.values.astype(np.float64)
         power = _means(values**2, sequences).sum(1) / self._powers[columns].clip(np.finfo(float).tiny ** 0.5)
         return {
