@@ -39,7 +39,7 @@ class Norm:
 
     def __call__(self, values: np.ndarray, evidence: np.ndarray, contexts: np.ndarray) -> np.ndarray:
         deviations = np.atleast_2d((values - self._means[contexts]) / self._spreads[contexts])
-        return deviations.min(0) * self._precision(evidence)
+        return deviations.mean(0) * self._precision(evidence)
 
     def _precision(self, evidence: np.ndarray) -> np.ndarray:
         """One over a sequence's spread, relative to that of the longest trials."""

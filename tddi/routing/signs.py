@@ -20,7 +20,7 @@ _LEAD_GROWTH = 0.65
 class Sign(NamedTuple):
     """For each sequence, a value and the column of the context that it is measured in.
 
-    With several rows of `contexts`, the one in which the value is most usual counts.
+    With several rows of `contexts`, it is standardised in each, and the mean counts.
     """
 
     values: np.ndarray
