@@ -180,6 +180,7 @@ class Core:
                 {
                     "name": name,
                     "steps": context.steps,
+                    "adaptation": context.adaptation,
                     "parameters": sum(part.numel() for part in context.tensors().values() if part.is_floating_point()),
                     "bytes": sum(part.nbytes for part in context.tensors().values()),
                 }

@@ -122,6 +122,14 @@ class TDDI(Core):
         """
         return self._learn(inputs, targets, domain)
 
+    def adapt(self, inputs: Inputs, *, domain: str, like: str | None = None) -> Self:
+        """Make a context from inputs alone, or give one more of them. `like` names the context whose head answers."""
+        if self._snapshot is None:
+            raise RuntimeError("adapting needs a model that has learned with targets; call learn or pretrain first")
+        sequences = self._pack(inputs, self._snapshot)[0]
+        self._snapshot = self._snapshot.adapting(domain, sequences, like, self._runtime, distinct=True)
+        return self
+
     def observe(
         self,
         inputs: Inputs,

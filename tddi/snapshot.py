@@ -1,12 +1,16 @@
 """Everything that a model has learned at one moment, and how the next moment follows from it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
+from tddi.adaptation.adapt import adapted
+from tddi.adaptation.request import Request
 from tddi.data.inputs import Form
 from tddi.data.sequences import Examples, Sequences
 from tddi.data.targets import Targets
+from tddi.data.tokenizer import stable_hash
 from tddi.devices import seeded
 from tddi.learning import encoded, learned
 from tddi.method.context import Context
@@ -22,6 +26,8 @@ from tddi.routing.trials import without_rival
 from tddi.routing.validation import sign_weights, validated
 from tddi.settings import MAX_CONTEXTS, Settings
 from tddi.training.job import Runtime
+
+Way = Callable[[Request], Context]
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,11 +80,28 @@ class Snapshot:
 
     def learning(self, name: str, inputs: Sequences, targets: Targets, runtime: Runtime, distinct: bool) -> Self:
         """With a new or a strengthened context; `distinct` says that the other contexts are other domains."""
+        context = learned(
+            self.variant, name, self.contexts.get(name), self._others(name), distinct, inputs, targets, runtime
+        )
+        return replace(self, contexts={**self.contexts, name: context})
+
+    def adapting(
+        self, name: str, inputs: Sequences, like: str | None, runtime: Runtime, distinct: bool, way: Way = adapted
+    ) -> Self:
+        """With a context that has learned from inputs alone."""
+        old, others = self.contexts.get(name), self._others(name)
+        sources = {like: self.context(like)} if like else {key: own for key, own in others.items() if own.had_targets}
+        with seeded(runtime.device, self.variant.settings.seed, stable_hash(name), old.steps if old else 0) as rng:
+            context = way(
+                Request(self.variant, name, old, others, distinct, sources, inputs.without_empty(), rng, runtime)
+            )
+        context.freeze(runtime.device)
+        return replace(self, contexts={**self.contexts, name: context})
+
+    def _others(self, name: str) -> dict[str, Context]:
         if name not in self.contexts and len(self.contexts) >= MAX_CONTEXTS:
             raise ValueError(f"the model has reached the limit of {MAX_CONTEXTS:,} contexts; forget some first")
-        others = {key: context for key, context in self.contexts.items() if key != name}
-        context = learned(self.variant, name, self.contexts.get(name), others, distinct, inputs, targets, runtime)
-        return replace(self, contexts={**self.contexts, name: context})
+        return {key: context for key, context in self.contexts.items() if key != name}
 
     def calibrated(self, inputs: Sequences, domains: list[str], unknown: Sequences | None) -> Self:
         if not self.variant.sign_rules:

@@ -35,6 +35,8 @@ class Context:
         trials, validation: Its `routing.trials` on rows that it had not learned yet, and on a validation set.
         temperature_losses: Kept for `routing.temperature`.
         fingerprints: Those of some rows that it has learned, by which a copy is kept out of its trials.
+        adaptation: For a context that began without targets, what `describe` says of that, as plain JSON data.
+        input_map: The arrays of the map that adapting found, and what it needs to improve that.
         direct_predictor: Made from `direct_statistics` when it is first needed.
     """
 
@@ -54,10 +56,21 @@ class Context:
     temperature_losses: np.ndarray = field(default_factory=lambda: np.zeros(0))
     trials: Statistics = field(default_factory=dict)
     validation: Statistics = field(default_factory=dict)
+    adaptation: dict[str, Any] | None = None
+    input_map: Statistics = field(default_factory=dict)
     direct_predictor: Any = field(default=None, init=False)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"direct_predictor": None}
+
+    @property
+    def has_head(self) -> bool:
+        """False for a window that could not be adapted."""
+        return self.adaptation is None or self.adaptation["like"] is not None
+
+    @property
+    def had_targets(self) -> bool:
+        return self.adaptation is None or self.adaptation["had_targets"]
 
     @property
     def prefers_direct_head(self) -> bool:
@@ -74,6 +87,7 @@ class Context:
             "head": self.head.tensors() if self.head else {},
         }
         groups |= {"direct_head": self.direct_statistics, "trials": self.trials, "validation": self.validation}
+        groups["input_map"] = self.input_map
         groups |= {f"terms.{name}": arrays for name, arrays in self.statistics.items()}
         named = {f"{group}.{name}": array for group, arrays in groups.items() for name, array in arrays.items()}
         named |= {name: getattr(self, name) for name in ARRAYS}

@@ -80,7 +80,9 @@ def take_apart(contents: Contents) -> tuple[Manifest, dict[str, Tensors]]:
         groups["shared"] = {name: tensor for name, tensor in shared.state_dict().items() if name not in untrained}
         for number, (name, context) in enumerate(snapshot.contexts.items()):
             counters = {key: getattr(context, key) for key in COUNTERS}
-            manifest["contexts"].append({"name": name, "labels": context.labels} | counters)
+            manifest["contexts"].append(
+                {"name": name, "labels": context.labels, "adaptation": context.adaptation} | counters
+            )
             groups[f"context{number}"] = context.tensors()
     if parts := contents.inbox.parts:
         pending = Observations.join(parts)
@@ -140,6 +142,7 @@ def _context(variant: Variant, entry: Manifest, tensors: Tensors) -> Context:
     arrays = {name: tensor.numpy() for name, tensor in tensors.items()}
     context.statistics = {term.name: group_of(arrays, f"terms.{term.name}") for term in variant.shared.terms}
     context.direct_statistics = group_of(arrays, "direct_head")
+    context.adaptation, context.input_map = entry.get("adaptation"), group_of(arrays, "input_map")
     context.trials, context.validation = group_of(arrays, "trials"), group_of(arrays, "validation")
     for name, value in (
         {key: entry[key] for key in COUNTERS} | {key: arrays[key] for key in ARRAYS & arrays.keys()}
