@@ -34,7 +34,7 @@ class Discrepancy:
         self.shared, self.count, self.terms = shared, len(contexts), {term.name: term for term in shared.terms}
         self.weights = {name: term.weight for name, term in self.terms.items()} | dict(weights or {})
         self.profile = next(iter(profiles(shared.terms)), None)
-        self.contexts, self._sizes = contexts, np.array([context.steps for context in contexts])
+        self.contexts, self.sizes = contexts, np.array([context.steps for context in contexts])
         self._hypotheses = Hypotheses(shared, contexts)
         self.step_scorers: dict[str, StepScorer] = self._scorers(per_step=True)
         sizes = [min(own.most_steps, own.most_cells // self.count) for own in self.step_scorers.values()]
@@ -56,7 +56,7 @@ class Discrepancy:
 
     def most_lag(self, lengths: np.ndarray) -> np.ndarray | float:
         """How far the terms of steps may put a context behind the one that they favour."""
-        return np.inf if self.profile is None else self.profile.most_lag(lengths, self._sizes)
+        return np.inf if self.profile is None else self.profile.most_lag(lengths, self.sizes)
 
     def of_sequences(self, sums: Scores, lengths: np.ndarray) -> np.ndarray:
         """The discrepancy of each sequence, from its `sums`."""

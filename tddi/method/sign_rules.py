@@ -32,7 +32,7 @@ class Rule:
 Rules = dict[str, Rule]
 
 OF_TOKENS = {
-    "surprise": Rule(0.4, handicap=0.5, growth=0.35),
+    "surprise": Rule(0.4, handicap=0.2, growth=0.35),
     # A lead that was measured before similar contexts came is too large.
     "lead": Rule(1.0, mean="lenient"),
     "distance": Rule(1.0, handicap=0.5),

@@ -15,6 +15,7 @@ from tddi.method.discrepancy import SIGN, Discrepancy, Scores
 
 # A lead grows with this power of the evidence, which is less than 1 because the words of a sequence share a topic.
 _LEAD_GROWTH = 0.65
+_LARGER = 3
 
 
 class Sign(NamedTuple):
@@ -43,8 +44,12 @@ def signs_of(discrepancy: Discrepancy, terms: Scores, best: np.ndarray, evidence
 def own_signs(discrepancy: Discrepancy, terms: Scores, best: np.ndarray, evidence: np.ndarray) -> Signs:
     """All but the lead."""
     surprises = np.zeros((len(best), discrepancy.count)) + discrepancy.novelty_score(terms)
-    # A small context can win by its topic, and yet spell worse than any other.
-    least = surprises.argmin(1) if discrepancy.profile and discrepancy.profile.leads else best
+    least = best
+    if discrepancy.profile and discrepancy.profile.leads:
+        # A small context can win by its topic, and yet spell far worse than a large one.
+        eligible = discrepancy.sizes >= _LARGER * discrepancy.sizes[best, None]
+        eligible[np.arange(len(best)), best] = True
+        least = np.where(eligible, surprises, np.inf).argmin(1)
     measured = {name.removeprefix(SIGN): pairs.T for name, pairs in terms.items() if name.startswith(SIGN)}
     signs = {name: Sign(values, columns.astype(np.int64)) for name, (values, columns) in measured.items()}
     return {

@@ -57,7 +57,9 @@ def trials_of(
     terms, evidence = contest.sums(rows, measured_in=own), contest.evidence(rows)
     totals, hashes = contest.of_sequences(terms, rows.lengths), np.array([_hash(name) for name in names], np.int16)
     top_down = contest.total({name: terms[name][:, own] for name in terms.keys() & {"top_down"}}) / rows.lengths
-    trials = {name: sign.values for name, sign in own_signs(contest, terms, np.full(len(rows), own), evidence).items()}
+    # Contexts of vectors differ too much for a sign in one to stand for the same in another.
+    best = totals.argmin(1) if contest.profile and contest.profile.leads else np.full(len(rows), own)
+    trials = {name: sign.values for name, sign in own_signs(contest, terms, best, evidence).items()}
     trials |= {"sizes": np.full(len(rows), contest.contexts[own].distinct), "evidence": evidence, "top_down": top_down}
     trials["start"] = _start(contest, terms, own, rows, evidence)
     if contest.profile is not None:
