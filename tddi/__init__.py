@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tddi.adaptation.request import AdaptationError
     from tddi.baselines.learners.method import Method
     from tddi.commands.monitor import monitor
     from tddi.data.readers import read
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "TDDI",
+    "AdaptationError",
     "DomainClassifier",
     "DomainRouter",
     "HuggingFaceEncoder",
@@ -49,6 +51,7 @@ __all__ = [
 # Imported on first use, so that the command starts without torch.
 _HOMES = {
     "TDDI": "model",
+    "AdaptationError": "adaptation.request",
     "DomainRouter": "router",
     "HuggingFaceEncoder": "encoders",
     "SentenceEncoder": "encoders",

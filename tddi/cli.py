@@ -36,13 +36,15 @@ def run_experiment(
         devices: How many devices pretrain together: GPUs, or processes on the CPU.
     """
     from tddi.studies import summary
+    from tddi.studies.adapting import summary as adapting_summary
     from tddi.studies.experiment import experiment
     from tddi.studies.natural import summary as natural_summary
 
     folder = Path(out or f"runs/experiment-{datetime.now():%Y%m%d-%H%M%S}")
     results = experiment(out=folder, device=device, devices=devices, verbose=sys.stderr.isatty(), **asdict(settings))
-    shown = natural_summary if settings.shift == "natural" else summary
-    tables = map(summary.as_text, shown.tables(results))
+    shown = summary if settings.shift != "natural" else adapting_summary if settings.adapt else natural_summary
+    also = adapting_summary.tables(results) if settings.adapt and shown is summary else []
+    tables = map(summary.as_text, [*shown.tables(results), *also])
     print(shown.headline(results), *tables, f"Report: {folder / 'report.html'}", sep="\n\n")
 
 
@@ -99,7 +101,7 @@ _SKIPPED = {
     "calibrate": {"target", "time_format"},
     "inspect": {"format", "device"},
 }
-_FLAGS = ("--fresh_reference", "--json", "--keep_open", "--mixed_ids")
+_FLAGS = ("--adapt", "--fresh_reference", "--json", "--keep_open", "--mixed_ids")
 _OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 
@@ -108,7 +110,7 @@ class _Options(ArgumentParser):
         """A flag takes no value, where jsonargparse would want `--json true`."""
         if names[0] in _FLAGS:
             details = {"action": "store_true", "default": details["default"], "help": details["help"]}
-        if names[0] == "--domain_name":
+        if names[0] in ("--domain_name", "--like"):
             details = {"type": str, "help": details["help"]}  # or `null` would be no name
         if names[0] == "--data" and self.description == _summary(calibrate):
             names, details = ("data",), details | {"nargs": "?"}

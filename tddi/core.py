@@ -232,21 +232,27 @@ class Core:
         return self
 
     def _learn(self, inputs: Inputs, targets: Any, domain: str) -> Self:
-        if not isinstance(domain, str) or not domain:
-            raise TypeError(f"domain must be a string that is not empty, but got {domain!r}")
+        check_domain(domain)
         sequences, form, labels = self._training_examples(inputs, targets, self._snapshot)
         snapshot = self._snapshot or self._pretrained(sequences, form, labels)
         self._snapshot = snapshot.learning(str(domain), sequences, labels, self._runtime, distinct=True)
         return self
 
     def _observe(self, inputs: Inputs, targets: Any, times: Times, window: Window, on_placed: OnPlaced) -> Self:
-        sequences, form, labels = self._examples(inputs, targets, self._snapshot)
+        placer = self._placer(self._inbox)
+        if self._inbox.chain and (self._inbox.chain[1].targets.task is None) != (targets is None):
+            placer.close(final=True)  # sequences with and without targets cannot share a window
+        if targets is None and self.settings.has_targets:
+            sequences, form = self._pack(inputs, adaptable(placer.snapshot))
+            labels = Targets.absent(sequences)
+        else:
+            sequences, form, labels = self._examples(inputs, targets, placer.snapshot)
         if not len(sequences):
             return self
-        before = self._inbox.position
+        before = placer.inbox.position
         ends, position = window_ends(before, len(sequences), times, window)
         arrived = Observations(sequences, labels, np.arange(before.arrived, position.arrived))
-        placer = self._placer(replace(self._inbox, position=replace(position, form=form or before.form)))
+        placer.inbox = replace(placer.inbox, position=replace(position, form=form or before.form))
         for start, end in pairwise([0, *ends, None]):
             rows = np.arange(start or 0, len(sequences) if end is None else end)
             placer.inbox = placer.inbox.adding(arrived.select(rows[sequences.lengths[rows] > 0]))
@@ -317,6 +323,17 @@ class Core:
         if form is None or not sequences.size:
             raise ValueError("inputs hold no tokens or frames, so there is nothing to learn from")
         return sequences, form, labels
+
+
+def adaptable(snapshot: Snapshot | None) -> Snapshot:
+    if snapshot is None:
+        raise RuntimeError("adapting needs a model that has learned with targets; call learn or pretrain first")
+    return snapshot
+
+
+def check_domain(domain: object) -> None:
+    if not isinstance(domain, str) or not domain:
+        raise TypeError(f"domain must be a string that is not empty, but got {domain!r}")
 
 
 def _own_parts(words: bool, encoder: Any = None, **parts: Any) -> OwnParts:

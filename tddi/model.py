@@ -1,5 +1,6 @@
 """The `TDDI` class."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -7,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from tddi.core import Core, OnPlaced, Times, Window
+from tddi.core import Core, OnPlaced, Times, Window, adaptable, check_domain
 from tddi.data.inputs import Inputs
 from tddi.data.sequences import Sequences
 from tddi.data.tokenizer import RECIPE_TOKENIZER, Tokenizer
@@ -123,17 +124,23 @@ class TDDI(Core):
         return self._learn(inputs, targets, domain)
 
     def adapt(self, inputs: Inputs, *, domain: str, like: str | None = None) -> Self:
-        """Make a context from inputs alone, or give one more of them. `like` names the context whose head answers."""
-        if self._snapshot is None:
-            raise RuntimeError("adapting needs a model that has learned with targets; call learn or pretrain first")
-        sequences = self._pack(inputs, self._snapshot)[0]
-        self._snapshot = self._snapshot.adapting(domain, sequences, like, self._runtime, distinct=True)
+        """Make a context from inputs alone, or give one more of them. It answers with the head of a known domain.
+
+        Args:
+            like: The context whose head answers. By default the model chooses among all that had targets.
+
+        Raises:
+            AdaptationError: No map makes the inputs about as predictable as a known domain's. Nothing has changed.
+        """
+        found = self._adapt(inputs, domain, like)._trained().contexts[domain].adaptation
+        if found and found["unsettled"]:
+            warnings.warn(f"context {domain!r}: {found['unsettled']}", stacklevel=2)
         return self
 
     def observe(
         self,
         inputs: Inputs,
-        targets: Inputs,
+        targets: Inputs | None,
         *,
         times: Times = None,
         window: Window = None,
@@ -142,6 +149,7 @@ class TDDI(Core):
         """Take in the next sequences of a stream with no domain names, and learn from each window that closes.
 
         Args:
+            targets: With None, the windows that no context explains are adapted, as by `adapt`.
             times: A datetime, an ISO 8601 string or a number of seconds for each sequence.
             window: With `times`, a duration such as "10min"; without, a number of sequences.
                 By default that of the last call, and at first "24h" or 1000.
@@ -153,7 +161,7 @@ class TDDI(Core):
         """For each sequence, a target or a list of them, from its best context or from `domain`.
 
         `routing` is what `route` gave for the same inputs, which saves routing them again. With `mask_current` it is
-        not used: each step is routed without its own token.
+        not used: each step is routed without its own token. A context that has no head answers None.
         """
         snapshot = self._trained()
         sequences, _ = self._pack(inputs, snapshot)
@@ -170,9 +178,18 @@ class TDDI(Core):
         else:
             winners = (routing or snapshot.route(sequences)).best[places.rows]
         targets = np.empty(places.size, object)
-        for winner in np.unique(winners):
+        for winner in (winner for winner in np.unique(winners) if contexts[winner].has_head):
             rows = np.unique(places.rows[winners == winner])
             answered, own = prediction.targets(shared, contexts[winner], sequences.select(rows)), places.steps_of(rows)
             won = winners[own] == winner
             targets[own[won]] = answered[won]
         return targets.tolist() if shared.schema.per_sequence else [row.tolist() for row in places.holding(targets)]
+
+    def _adapt(self, inputs: Inputs, domain: str, like: str | None, or_headless: bool = False) -> Self:
+        check_domain(domain)
+        snapshot = adaptable(self._snapshot)
+        sequences = self._pack(inputs, snapshot)[0]
+        if not sequences.size:
+            raise ValueError("inputs hold no tokens or frames, so there is nothing to adapt to")
+        self._snapshot = snapshot.adapting(str(domain), sequences, like, self._runtime, True, or_headless)
+        return self

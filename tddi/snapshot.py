@@ -1,6 +1,5 @@
 """Everything that a model has learned at one moment, and how the next moment follows from it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -26,8 +25,6 @@ from tddi.routing.trials import without_rival
 from tddi.routing.validation import sign_weights, validated
 from tddi.settings import MAX_CONTEXTS, Settings
 from tddi.training.job import Runtime
-
-Way = Callable[[Request], Context]
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,15 +83,18 @@ class Snapshot:
         return replace(self, contexts={**self.contexts, name: context})
 
     def adapting(
-        self, name: str, inputs: Sequences, like: str | None, runtime: Runtime, distinct: bool, way: Way = adapted
+        self, name: str, inputs: Sequences, like: str | None, runtime: Runtime, distinct: bool, or_headless: bool
     ) -> Self:
-        """With a context that has learned from inputs alone."""
+        """With a context that has learned from inputs alone. With `or_headless`, one that only routes will do."""
         old, others = self.contexts.get(name), self._others(name)
-        sources = {like: self.context(like)} if like else {key: own for key, own in others.items() if own.had_targets}
+        if old is not None and old.had_targets:
+            raise ValueError(f"the context {name!r} has learned with targets; adapt under a new name, or call learn")
+        if like is not None and (like == name or not self.context(like).has_head):
+            raise ValueError(f"like must name another context that has a head, but got {like!r}")
+        sources = {like: others[like]} if like else {key: own for key, own in others.items() if own.had_targets}
         with seeded(runtime.device, self.variant.settings.seed, stable_hash(name), old.steps if old else 0) as rng:
-            context = way(
-                Request(self.variant, name, old, others, distinct, sources, inputs.without_empty(), rng, runtime)
-            )
+            request = Request(self.variant, name, old, others, distinct, sources, inputs.without_empty(), rng, runtime)
+            context = adapted(request, or_headless)
         context.freeze(runtime.device)
         return replace(self, contexts={**self.contexts, name: context})
 

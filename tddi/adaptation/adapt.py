@@ -2,18 +2,22 @@
 
 from types import ModuleType
 
-from tddi.adaptation.request import Request
+from tddi.adaptation.request import AdaptationError, Request
 from tddi.method.context import Context
 
 
-def adapted(request: Request) -> Context:
-    """A context with a head, or an `AdaptationError`."""
-    return _way(request).adapted(request)
+def adapted(request: Request, or_headless: bool) -> Context:
+    """A context with a head, or an `AdaptationError`.
 
-
-def headless(request: Request) -> Context:
-    """A context that routes, and gives no answers."""
-    return _way(request).headless(request)
+    With `or_headless`, failing gives a context that only routes, or leaves one that has a head as it is.
+    """
+    way = _way(request)
+    try:
+        return way.adapted(request)
+    except AdaptationError:
+        if not or_headless:
+            raise
+    return request.old if request.old and request.old.has_head else way.headless(request)
 
 
 def _way(request: Request) -> ModuleType:

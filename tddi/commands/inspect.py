@@ -1,5 +1,6 @@
 """`tddi inspect`."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import asdict
 from json import dumps
@@ -21,13 +22,29 @@ def inspect(model: str, opening: Opening, json: bool = False) -> None:
         json: Write one JSON object instead of tables.
     """
     description = open_model(Path(model), opening.encoder, device="cpu").describe()
-    description["columns"] = {name: value for name, value in asdict(usual_columns(Path(model))).items() if value}
+    columns = usual_columns(Path(model))
+    description["columns"] = {name: value for name, value in asdict(columns).items() if value}
     if json:
         print(dumps(description, indent=2))
         return
-    contexts = description.pop("contexts")
+    maps, contexts = "\n".join(maps_in_words(description, columns.channel_names)), description.pop("contexts")
     sizes = [[printable(context["name"]), *(f"{context[size]:,}" for size in _SIZES)] for context in contexts]
-    print(as_text([["context", *_SIZES], *sizes]), as_text(list(_facts(description))), sep="\n\n")
+    print(
+        as_text([["context", *_SIZES], *sizes]), *filter(None, [maps]), as_text(list(_facts(description))), sep="\n\n"
+    )
+
+
+def maps_in_words(description: dict[str, Any], channels: list[str]) -> Iterator[str]:
+    """A line for each context that began without targets. Channels get the names of their columns."""
+    names = {f"channel {number}": name for number, name in enumerate(channels, 1)}
+    for context in description["contexts"]:
+        if found := context["adaptation"]:
+            words = " ".join(
+                filter(None, [found["map"] or "It could not be adapted, and has no head.", found["unsettled"]])
+            )
+            yield printable(
+                f"{context['name']}: " + re.sub(r"[Cc]hannel \d+", lambda it: names.get(it[0].lower(), it[0]), words)
+            )
 
 
 def _facts(description: dict[str, Any], prefix: str = "") -> Iterator[list[str]]:

@@ -18,6 +18,7 @@ from tddi.commands.folder import (
     sole_writer,
     usual_columns,
 )
+from tddi.commands.inspect import maps_in_words
 from tddi.commands.options import Opening
 from tddi.data.layout import Columns, Rows
 from tddi.settings import Task, Training
@@ -70,6 +71,8 @@ def learn(
     domain_name: str | None = None,
     window: int | str | None = None,
     keep_open: bool = False,
+    adapt: bool = False,
+    like: str | None = None,
 ) -> None:
     """Create or extend a model from a file. Without a target column, the model only routes.
 
@@ -79,6 +82,8 @@ def learn(
         domain_name: The domain of a whole file that has no domain column.
         window: Without domains, find them in windows of a duration (24h with --time) or of a number of sequences.
         keep_open: Save the last window unlearned, for the next file to continue.
+        adapt: Learn from the inputs alone, and answer with the head of a known domain.
+        like: With adapt, the context whose head answers. By default the model chooses.
     """
     from tddi.data.rows import read_rows
 
@@ -86,6 +91,8 @@ def learn(
     runtime = {"device": opening.device, "verbose": sys.stderr.isatty()}
     with sole_writer(folder):
         learner: Any = open_model(folder, encoder, **runtime) if holds_model(folder) else None
+        if adapt or like:
+            _check_adapting(learner, folder, columns, adapt)
         task: str | None = new.task
         per_step = None
         if learner is not None:
@@ -97,21 +104,40 @@ def learn(
                     raise ValueError(f"{folder} only routes, so it cannot learn a --target; make a new model for that")
                 columns = replace(columns, target="")
         usual = usual_columns(folder)
-        rows = read_rows(data, columns, usual=usual, file_format=opening.format, task=task, per_step=per_step)
+        reading = replace(columns, target="") if adapt else columns
+        rows = read_rows(data, reading, usual=usual, file_format=opening.format, task=task, per_step=per_step)
         groups = _by_domain(rows, domain_name, observes=window is not None or keep_open)
+        if like and not groups:
+            raise ValueError("--like needs named domains, since each window chooses its own head")
         if learner is None:
             learner = new.create(rows.targets is not None, encoder=encoder, **runtime)
-        elif learner.settings.has_targets and rows.targets is None:
-            raise ValueError(f"{folder} predicts a target, but {data} has none; name its column with --target")
+        elif learner.settings.has_targets and rows.targets is None and not adapt:
+            raise ValueError(
+                f"{folder} predicts a target, but {data} has none; name its column with --target, or give --adapt"
+            )
 
         _warn_of_lookalikes([*learner.contexts, *groups], new_names=set(groups) - set(learner.contexts))
         for domain, group in groups.items():
             with naming_places(f"{data}, domain {domain!r}", group):
-                learner.learn(*_examples(learner, group), domain=domain)
+                if adapt:
+                    learner._adapt(group.inputs, domain, like)
+                else:
+                    learner.learn(*_examples(learner, group), domain=domain)
         if not groups:
             _observe(learner, rows, data, window, keep_open)
         save_model(learner, folder, columns, encoder)
     print(f"Read {len(rows):,} sequences. Contexts in {folder}: {learner.contexts}; pending: {learner.pending:,}.")
+    if adapt:
+        print(*maps_in_words(learner.describe(), columns.channel_names or usual.channel_names), sep="\n")
+
+
+def _check_adapting(learner: Any, folder: Path, columns: Columns, adapt: bool) -> None:
+    if not adapt:
+        raise ValueError("--like needs --adapt")
+    if columns.target:
+        raise ValueError("--adapt learns without targets, so it does not go with --target")
+    if learner is None or not learner.settings.has_targets:
+        raise ValueError(f"--adapt needs a model that has learned with targets, and {folder} holds none")
 
 
 def _by_domain(rows: Rows, domain_name: str | None, observes: bool) -> dict[str, Rows]:

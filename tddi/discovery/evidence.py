@@ -98,9 +98,8 @@ def token_views(window: Observations, shared: Shared) -> list[TokenEvents | Gram
     inputs, tokens, ngrams = window.inputs, TokenEvents(window, shared.schema), shared.term(NGrams.name)
     if not isinstance(ngrams, NGrams):
         return [tokens]
-    reading, view = Reading.of(inputs, ngrams.spelled), WORDS if ngrams.spelled else IDS
-    pairs = GramEvents(view, view.order, inputs.holding(reading.views[view]))
-    pairs.most_excess = _MOST_EXCESS_OF_PAIRS
+    reading = Reading.of(inputs, ngrams.spelled)
+    pairs = _pairs(inputs, reading, WORDS if ngrams.spelled else IDS)
     if reading.letters is None or reading.word_of is None:
         return [tokens, pairs]
     spelling = GramEvents(LETTERS, _LETTERS_AN_EVENT, reading.letters)
@@ -109,6 +108,16 @@ def token_views(window: Observations, shared: Shared) -> list[TokenEvents | Gram
     spelling.sequences = Sequences(letters.values, inputs.sums(letters.lengths).astype(np.int64))
     spelling.density = letters.size / inputs.size
     return [tokens, pairs, spelling]
+
+
+def pairs_of_ids(inputs: Sequences) -> GramEvents:
+    return _pairs(inputs, Reading.of(inputs, spelled=False), IDS)
+
+
+def _pairs(inputs: Sequences, reading: Reading, view: View) -> GramEvents:
+    pairs = GramEvents(view, view.order, inputs.holding(reading.views[view]))
+    pairs.most_excess = _MOST_EXCESS_OF_PAIRS
+    return pairs
 
 
 def in_long_runs(side: np.ndarray) -> bool:

@@ -10,7 +10,7 @@ from tddi.data.inputs import Form
 from tddi.data.sequences import Sequences
 from tddi.data.targets import Targets
 from tddi.discovery import merging, vectors
-from tddi.discovery.evidence import token_views
+from tddi.discovery.evidence import pairs_of_ids, token_views
 from tddi.discovery.observations import Observations
 from tddi.discovery.splitting import LEAST_STEPS, split
 from tddi.discovery.windows import Inbox
@@ -31,12 +31,14 @@ class Placement:
         context: The context's name.
         is_new: Whether they made the context.
         arrivals: Their numbers in the stream, from 0.
+        has_head: False if they came without targets, and the context could not be adapted.
     """
 
     window: int
     context: str
     is_new: bool
     arrivals: np.ndarray
+    has_head: bool = True
 
 
 @dataclass
@@ -83,7 +85,9 @@ class Placer:
             views, explanation = [vectors.RegimeEvents(window, variant)], vectors.explanation
         else:
             views, explanation = token_views(window, variant.shared), merging.explanation  # type: ignore[assignment]
-        for rows in split(views, np.arange(len(window))):
+        # Without targets, the tokens of a cloze model may not show where one domain gives way to another.
+        unlabelled = variant.settings.mask_current and not window.targets.task and window.inputs.values.ndim == 1
+        for rows in split([*views, pairs_of_ids(window.inputs)] if unlabelled else views, np.arange(len(window))):
             explained = explanation(snapshot, views, rows, window.inputs)
             for name, own in explained.items() or [(None, rows)]:
                 piece = window.select(own)
@@ -105,9 +109,15 @@ class Placer:
 
     def _learned(self, snapshot: Snapshot, piece: Observations, name: str | None) -> Snapshot:
         is_new, name = name is None, name or self._new_name(snapshot)
-        self.placements.append(Placement(self.inbox.position.closed, name, is_new, piece.arrivals))
         # Unmerged windows repeat a domain, so taking one for another is no mistake to calibrate on.
-        return snapshot.learning(name, piece.inputs, piece.targets, self.runtime, snapshot.shared.settings.merge)
+        distinct = snapshot.shared.settings.merge
+        if piece.targets.task or not snapshot.shared.settings.has_targets:
+            snapshot = snapshot.learning(name, piece.inputs, piece.targets, self.runtime, distinct)
+        elif is_new or not snapshot.contexts[name].had_targets:
+            snapshot = snapshot.adapting(name, piece.inputs, None, self.runtime, distinct, or_headless=True)
+        has_head = snapshot.contexts[name].has_head
+        self.placements.append(Placement(self.inbox.position.closed, name, is_new, piece.arrivals, has_head))
+        return snapshot
 
     def _new_name(self, snapshot: Snapshot) -> str:
         number = self.inbox.position.named + 1

@@ -22,12 +22,14 @@ class Curriculum:
     """Training sentences in the order of their arrival, and where the model put them.
 
     `domains` holds the true domain of each, which a model that learns from a stream is never shown.
+    With `adapts`, it is never shown the targets.
     """
 
     examples: Any  # `Examples` or `Rows`
     domains: np.ndarray
     names: list[str]
     window: int | None
+    adapts: bool = False
     placements: list[Placement] = field(default_factory=list)
 
     def stages(self, model: Model, order: Sequence[int] = ()) -> Iterator[None]:
@@ -35,7 +37,10 @@ class Curriculum:
         if self.window is None:
             for stage, domain in enumerate(order or range(len(self.names))):
                 rows = np.flatnonzero(self.domains == domain)
-                model.learn(*self._arguments(model, rows), domain=self.names[domain])
+                if self.adapts and isinstance(model, TDDI):
+                    model._adapt(self.examples.select(rows).inputs, self.names[domain], None, or_headless=True)
+                else:
+                    model.learn(*self._arguments(model, rows), domain=self.names[domain])
                 self.placements.append(Placement(stage, self.names[domain], True, rows))
                 yield
             return
@@ -80,7 +85,7 @@ class Curriculum:
 
     def _arguments(self, model: Model, rows: np.ndarray) -> tuple[Any, ...]:
         part = self.examples.select(rows)
-        return (part.inputs, part.targets) if isinstance(model, TDDI) else (part.inputs,)
+        return (part.inputs, None if self.adapts else part.targets) if isinstance(model, TDDI) else (part.inputs,)
 
 
 def make_curriculum(benchmark: Benchmark, settings: ExperimentSettings) -> Curriculum:
@@ -95,9 +100,11 @@ def arrange(
 ) -> Curriculum:
     """Named domains or, if the settings ask for contexts, a stream."""
     if settings.contexts is None:
-        return Curriculum(examples, domains, names, None)
+        return Curriculum(examples, domains, names, None, settings.adapt)
     order = _recurring(domains, settings.contexts, settings)
-    return Curriculum(examples.select(order), domains[order], names, -(-len(order) // settings.contexts))
+    return Curriculum(
+        examples.select(order), domains[order], names, -(-len(order) // settings.contexts), settings.adapt
+    )
 
 
 def _recurring(domains: np.ndarray, windows: int, settings: ExperimentSettings) -> np.ndarray:

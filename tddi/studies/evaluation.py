@@ -17,7 +17,7 @@ from tddi.studies.benchmark import Benchmark
 from tddi.studies.metrics import auroc, calibration_error, choices_by_tokens_seen
 
 # Sentences of each domain, for the figures that are taken per token and so need fewer.
-_PER_TOKEN_SENTENCES = 1000
+PER_TOKEN_SENTENCES = 1000
 STAGE_SENTENCES = 100
 _HARD_TOKENS = 2
 
@@ -41,7 +41,7 @@ class TargetFree:
 
 def sample_sizes(benchmark: Benchmark) -> dict[str, int]:
     """How many sentences each kind of figure rests on."""
-    most = {"test": np.inf, "per_token": _PER_TOKEN_SENTENCES, "stage": STAGE_SENTENCES}
+    most = {"test": np.inf, "per_token": PER_TOKEN_SENTENCES, "stage": STAGE_SENTENCES}
     return {f"{kind}_sentences": int(sum(min(len(test), most[kind]) for test in benchmark.test)) for kind in most}
 
 
@@ -90,7 +90,7 @@ def per_token_metrics(model: TDDI, benchmark: Benchmark, membership: np.ndarray)
     outcomes = defaultdict(list)
     for domain, test in enumerate(benchmark.test):
         name = model.contexts[membership[:, domain].argmax()]
-        sample = test.select(slice(_PER_TOKEN_SENTENCES))
+        sample = test.select(slice(PER_TOKEN_SENTENCES))
         choices = membership.argmax(1)[np.add(*model.terms(sample.inputs, oracle=name)).argmin(1)]
         outcomes["error_step_oracle"].append(choices[sample.inputs.positions > 0] != domain)
         outcomes["accuracy_routed"].append(_hits(model, sample))
@@ -100,10 +100,10 @@ def per_token_metrics(model: TDDI, benchmark: Benchmark, membership: np.ndarray)
 
 def trust_metrics(model: TDDI, benchmark: Benchmark, owners: np.ndarray) -> dict[str, float]:
     """How well "unknown" finds one more domain, and how honest probabilities are where routing is hard."""
-    samples = [test.inputs.select(slice(_PER_TOKEN_SENTENCES)) for test in benchmark.test]
+    samples = [test.inputs.select(slice(PER_TOKEN_SENTENCES)) for test in benchmark.test]
     known, unseen = (
         model.route(Sequences.join(samples)),
-        model.route(benchmark.unseen.select(slice(_PER_TOKEN_SENTENCES))),
+        model.route(benchmark.unseen.select(slice(PER_TOKEN_SENTENCES))),
     )
     by_context = model.route(Sequences.join(samples).first(_HARD_TOKENS)).probabilities
     by_domain = by_context @ np.eye(len(samples))[owners]
@@ -131,4 +131,4 @@ def fingerprint(model: TDDI, benchmark: Benchmark, name: str) -> str:
 
 
 def _hits(model: TDDI, examples: Examples, domain: str | None = None) -> np.ndarray:
-    return np.fromiter(chain.from_iterable(model.predict(examples.inputs, domain=domain)), int) == examples.labels
+    return np.fromiter(chain.from_iterable(model.predict(examples.inputs, domain=domain)), object) == examples.labels

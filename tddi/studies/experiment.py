@@ -6,6 +6,8 @@ from typing import Any
 
 from tddi.data.corpus import Corpus, load_corpus
 from tddi.files import write_atomically
+from tddi.studies.adapting.natural import run_adapting
+from tddi.studies.adapting.report import adapting_report, sections
 from tddi.studies.benchmark import make_benchmark
 from tddi.studies.curriculum import Model
 from tddi.studies.natural.experiment import read_natural, run_natural
@@ -50,14 +52,22 @@ def experiment(
         curves.mkdir(parents=True, exist_ok=True)  # an unusable folder should fail before training
     earlier_curves = [] if curves is None else list(curves.glob("events.out.tfevents.*"))
     runtime = {"device": device, "devices": devices, "verbose": verbose, "log_dir": curves}
-    model, results = (run_natural if natural else _run_recipes)(source, checked, clock, runtime)
+    model, results = (_run_recipes if not natural else run_adapting if checked.adapt else run_natural)(
+        source, checked, clock, runtime
+    )
     if folder is not None:
         write_atomically(folder / "results.json", json.dumps(results, indent=1).encode())
-        write_atomically(folder / "report.html", (natural_report if natural else experiment_report)(results).encode())
+        write_atomically(folder / "report.html", _report(results, checked).encode())
         model.save(folder / "model")
         for path in earlier_curves:
             path.unlink()
     return results
+
+
+def _report(results: Results, settings: ExperimentSettings) -> str:
+    if settings.shift == "natural":
+        return (adapting_report if settings.adapt else natural_report)(results)
+    return experiment_report(results, sections(results) if settings.adapt else [])
 
 
 def _run_recipes(

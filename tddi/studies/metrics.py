@@ -1,6 +1,7 @@
 """Figures of merit, as pure functions."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -60,6 +61,25 @@ def backward_transfer(accuracy: np.ndarray) -> float:
 def forward_transfer(accuracy: np.ndarray, untrained: np.ndarray) -> float:
     """The mean gain on a domain just before it is learned, over its `untrained` accuracy (the same paper)."""
     return float((accuracy.diagonal(1) - untrained[1:]).mean())
+
+
+def task_score(answers: Sequence[Any], targets: Sequence[Any], regression: bool) -> float:
+    """The accuracy, or the mean absolute error. No answer is a wrong class, or as good as the targets' mean.
+
+    >>> task_score([[1, 2], [None]], [[1, 3], [4]], regression=False), task_score([1.0, None], [2, 4], regression=True)
+    (0.3333333333333333, 1.0)
+    """
+    given, wanted = flat(answers), flat(targets)
+    if not regression:
+        return float(np.mean(given == wanted))
+    return float(np.mean(np.abs(np.where(np.equal(given, np.array(None)), wanted.mean(), given) - wanted)))
+
+
+def flat(targets: Sequence[Any]) -> np.ndarray:
+    """The targets of sequences or of their steps, end to end."""
+    return np.array(
+        [item for row in targets for item in (row if isinstance(row, list | np.ndarray) else [row])], object
+    )
 
 
 def auroc(negatives: np.ndarray, positives: np.ndarray) -> float:

@@ -19,6 +19,7 @@ class Section:
     text: str
     figure: str = ""
     tables: Sequence[Table] = ()
+    items: Sequence[str] = ()
 
 
 def page(title: str, headline: str, synthetic: bool, sections: list[Section], details: dict[str, Any]) -> str:

@@ -1,10 +1,11 @@
 """One run: train a model on a benchmark, and measure it."""
 
+import copy
 import pkgutil
 import platform
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from importlib.metadata import version
@@ -18,6 +19,7 @@ from tddi.data.tokenizer import RECIPE_TOKENIZER
 from tddi.model import TDDI
 from tddi.router import DomainRouter
 from tddi.studies import evaluation, metrics, published
+from tddi.studies.adapting.curves import SHARES, Curves, NewDomain
 from tddi.studies.benchmark import Benchmark
 from tddi.studies.curriculum import Curriculum, Model, make_curriculum
 from tddi.studies.settings import PART_NAMES, ExperimentSettings
@@ -66,9 +68,16 @@ def pretrain(model: TDDI, benchmark: Benchmark, clock: Clock) -> None:
         model.pretrain(benchmark.pretraining.inputs, benchmark.pretraining.targets)
 
 
-def run(model: TDDI, corpus: Corpus, benchmark: Benchmark, settings: ExperimentSettings, clock: Clock) -> Results:
-    """Teach a pretrained model the benchmark's domains, and measure it."""
-    curriculum = make_curriculum(benchmark, settings)
+def run(
+    model: TDDI,
+    corpus: Corpus,
+    benchmark: Benchmark,
+    settings: ExperimentSettings,
+    clock: Clock,
+    shares: Sequence[float] = SHARES,
+) -> Results:
+    """Teach a pretrained model the benchmark's domains, and measure it. Adapting is also tried on `shares` of the data."""
+    curriculum, pretrained = make_curriculum(benchmark, settings), copy.copy(model)
     stages, retention = _teach(model, benchmark, curriculum, clock)
     membership = curriculum.membership()
     owners = membership.argmax(1)
@@ -85,8 +94,14 @@ def run(model: TDDI, corpus: Corpus, benchmark: Benchmark, settings: ExperimentS
         figures = flat_errors(routing["routers"]) | evaluation.per_token_metrics(model, benchmark, membership)
         if settings.preset != "paper":
             figures |= evaluation.trust_metrics(model, benchmark, owners)
+    adaptation = None
+    if settings.adapt:
+        with clock("rivals"):
+            adaptation = _curves(pretrained, benchmark)(shares, settings.seed, model) | {"measure": "accuracy"}
+        figures |= {f"accuracy_{name}": own[-1] for name, own in adaptation["scores"].items() if name != "tddi"}
     return {
         "settings": asdict(settings),
+        "adaptation": adaptation,
         "data": {
             "name": corpus.name,
             "synthetic": corpus.synthetic,
@@ -104,6 +119,15 @@ def run(model: TDDI, corpus: Corpus, benchmark: Benchmark, settings: ExperimentS
         "timeline": curriculum.timeline(),
         **circumstances(model, clock),
     }
+
+
+def _curves(pretrained: TDDI, benchmark: Benchmark) -> Curves:
+    """The rivals answer through a context of pretraining's own ids, which is as large as a domain."""
+    sample = benchmark.pretraining.select(benchmark.pretraining.inputs.starts < benchmark.train[0].size)
+    source = copy.copy(pretrained).learn(sample.inputs, sample.targets, domain="pretraining")
+    tests = (test.select(slice(evaluation.PER_TOKEN_SENTENCES)) for test in benchmark.test)
+    domains = list(map(NewDomain, benchmark.names, benchmark.train, tests))
+    return Curves(pretrained, source, benchmark.pretraining.inputs, domains)
 
 
 def circumstances(model: Model, clock: Clock) -> Results:

@@ -16,7 +16,7 @@ AS_PERCENT = FuncFormatter(lambda fraction, _: f"{100 * fraction:g}%")
 _MOST_LABELLED_CELLS, _MOST_LARGE_CELLS = 12, 50
 
 
-def experiment_report(results: dict[str, Any]) -> str:
+def experiment_report(results: dict[str, Any], on_adapting: list[Section]) -> str:
     summary = Section(
         "Results",
         "Blind figures use no domain label. The oracle step is the paper's protocol: Center reads the "
@@ -29,7 +29,14 @@ def experiment_report(results: dict[str, Any]) -> str:
         "Blind routing error from the start of a sentence. A line stops where it makes no error.",
         inline(error_curves(results["routers"], ROUTERS, "tokens")),
     )
-    sections = [summary, *timeline(results), curves, confusion(results), stages(results, "Cloze accuracy in percent")]
+    sections = [
+        summary,
+        *on_adapting,
+        *timeline(results),
+        curves,
+        confusion(results),
+        stages(results, "Cloze accuracy in percent"),
+    ]
     return page("TDDI experiment", headline(results), results["data"]["synthetic"], sections, details(results))
 
 

@@ -10,6 +10,7 @@ from tddi.data.layout import Columns
 from tddi.settings import Preset, Settings, Shift, Training, check_choice, check_count, check_positive
 
 _Task = Literal["classes", "regression"]
+Fault = Literal["turned", "rewired", "mixed"]
 PART_NAMES = ("processor", "center", "action_model", "discrepancy")
 # The option of a sweep, and the setting of an experiment that it lists.
 SWEPT = {
@@ -30,6 +31,7 @@ class _Study:
     Args:
         data: A file, a folder, `recipe-box` or a Hub data set. Without it, a built-in synthetic corpus.
         column: The column with the text.
+        adapt: Give the domains no targets. Only pretraining has them or, on natural data, the first domains.
         boundary_share: With contexts, about what share of the windows hold a change of domain.
         interleave: With contexts, shuffle two domains at a time together.
         merge: Merge the windows of one domain. By default on, except for the paper preset.
@@ -47,6 +49,7 @@ class _Study:
 
     data: str | None = None
     column: str | None = None
+    adapt: bool = False
     boundary_share: float = 0.33
     interleave: bool = False
     merge: bool | None = None
@@ -93,6 +96,8 @@ class _Natural(Columns):
         rival_encoder: A Hugging Face model for two rivals, LDA and logistic regression on its sentence embeddings.
         rivals: Tune and measure the rival routers: true, false, or joint for the jointly trained ones alone.
         controls: Train again without targets, and with a static Center.
+        labelled: With adapt, how many of the first domains have targets.
+        fault: With adapt, how each later domain's signals are spoiled at random: turned, rewired or mixed.
     """
 
     target: str | None = None
@@ -105,6 +110,8 @@ class _Natural(Columns):
     rival_encoder: str | None = None
     rivals: bool | Literal["joint"] = True
     controls: bool = True
+    labelled: int = 1
+    fault: Fault | None = None
 
     @property
     def columns(self) -> Columns:
@@ -157,6 +164,15 @@ class ExperimentSettings(_Study, _Natural):
     def _check_natural(self) -> None:
         self._refuse(_FOR_RECIPES, "is for recipes, not for --shift natural")
         Columns.__post_init__(self)
+        check_count("labelled", self.labelled)
+        if self.fault is not None:
+            check_choice("fault", self.fault, Fault)
+        if self.adapt:
+            self._refuse(
+                ("contexts", "orders", "subset", "encoder", "rival_encoder"), "does not go with --adapt on natural data"
+            )
+        else:
+            self._refuse(("labelled", "fault"), "needs --adapt")
         check_count("orders", self.orders, most=1000)
         if self.shots is not None:
             check_count("shots", self.shots)

@@ -32,7 +32,9 @@ _OTHERS = {
 
 def task_name(settings: dict[str, Any]) -> str:
     windows = "" if settings["contexts"] is None else f" in {settings['contexts']} windows"
-    return f"{settings['domains']} {settings['shift']} domains{windows}"
+    return (
+        f"{settings['domains']} {settings['shift']} domains{windows}{' without targets' if settings['adapt'] else ''}"
+    )
 
 
 def headline(results: dict[str, Any]) -> str:

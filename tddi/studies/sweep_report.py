@@ -34,7 +34,8 @@ def sweep_report(results: Results) -> str:
         sections.append(Section(task, " ".join(_verdicts(cells)), inline(_panels(cells)), tables))
     headline = f"{results['data']['name']}: {len(results['cells'])} cells. {_READING}"
     details = {key: results[key] for key in ("settings", "versions")}
-    return page("Does a wider model forget less?", headline, results["data"]["synthetic"], sections, details)
+    title = f"Does a wider model {'adapt better' if results['settings']['adapt'] else 'forget less'}?"
+    return page(title, headline, results["data"]["synthetic"], sections, details)
 
 
 def sweep_text(results: Results) -> str:
@@ -48,10 +49,11 @@ def sweep_text(results: Results) -> str:
 
 def _verdicts(cells: list[Results]) -> list[str]:
     """A sentence for each preset and trend of one task."""
+    trends = _TRENDS | ({"accuracy_routed": "cloze accuracy"} if cells[0]["settings"]["adapt"] else {})
     return [
         f"With the {preset} preset, {label} {verdict(by_width(own, metric))}."
         for preset, own in _by_preset(cells).items()
-        for metric, label in _TRENDS.items()
+        for metric, label in trends.items()
         if preset != "paper" or metric != "error_sequence_top_down"  # it has no other term
     ]
 
@@ -65,6 +67,12 @@ def _width_table(preset: str, cells: list[Results]) -> Table:
         for rates in (whole, top_down):
             row += [str(rates[width]), "" if before is None else gain(rates[before], rates[width])]
         table.append([*row, str(forgetting[width]), percent(accuracy[width].mean), f"{seconds[width]:.0f} s"])
+    if cells[0]["settings"]["adapt"]:
+        taught = [
+            "cloze with targets",
+            *(percent(rate.mean) for rate in by_width(cells, "accuracy_with_targets").values()),
+        ]
+        return [[*row[:-1], cell, row[-1]] for row, cell in zip(table, taught, strict=True)]
     return table
 
 
@@ -100,6 +108,9 @@ def _panels(cells: list[Results]) -> Figure:
         # The paper gives the domain when it measures accuracy.
         _finish(panels[key], cells, "accuracy_oracle" if key == "A" else metric, title, log=key != "A")
     for preset, own in _by_preset(cells).items():
+        if own[0]["settings"]["adapt"]:
+            style = {"color": _PRESET_COLOURS[preset], "linestyle": "-.", "label": "learned with targets"}
+            _draw_rates(panels["A"], by_width(own, "accuracy_with_targets"), **style)
         panels["C"].plot(*zip(*_training_seconds(own).items(), strict=True), ".-", color=_PRESET_COLOURS[preset])
     _width_axis(panels["C"], cells, "seconds of training, one thread")
     panels["C"].set_ylim(bottom=0)

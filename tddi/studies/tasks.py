@@ -42,7 +42,7 @@ def cell_task(corpus: Corpus, cell: ExperimentSettings, device: str, code: str, 
         for name, content in pretrained.files.items():
             (Path(folder) / name).write_bytes(content)
         model = TDDI.load(folder, device=device, **own_parts(cell))
-    return run(model, corpus, make_benchmark(corpus, cell), cell, Clock(pretrain=pretrained.seconds))
+    return run(model, corpus, make_benchmark(corpus, cell), cell, Clock(pretrain=pretrained.seconds), shares=[1.0])
 
 
 def prepare_worker(code: str) -> None:

@@ -10,7 +10,7 @@ Scenario = Literal["domain", "class", "task"]
 # A comparison has named stages in one order, and TDDI as it comes.
 EXPERIMENT_ONLY = (
     *("contexts", "boundary_share", "interleave", "merge", "preset", "target_free", *PART_NAMES),
-    *("shots", "orders", "subset", "encoder", "rival_encoder", "rivals", "controls"),
+    *("shots", "orders", "subset", "encoder", "rival_encoder", "rivals", "controls", "adapt", "labelled", "fault"),
 )
 
 

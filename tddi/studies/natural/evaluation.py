@@ -11,7 +11,7 @@ from tddi.data.sequences import Sequences
 from tddi.model import TDDI
 from tddi.routing.result import Routing
 from tddi.studies.curriculum import Model
-from tddi.studies.metrics import calibration_error, choices_by_tokens_seen
+from tddi.studies.metrics import calibration_error, choices_by_tokens_seen, flat
 from tddi.studies.split import Split, sequence_labels
 
 EARLY_STEPS = 10
@@ -72,7 +72,7 @@ class Trial:
         answers = self.model.predict(self.rows.inputs, routing=self._oracle() if oracle else self.routing)
         scores = []
         for rows in domains:
-            given, wanted = _flat([answers[row] for row in rows]), _flat(self.rows.select(rows).targets)
+            given, wanted = flat([answers[row] for row in rows]), flat(self.rows.select(rows).targets)
             scores.append(np.abs(given - wanted).astype(float) if self.split.is_regression else given == wanted)
         return scores
 
@@ -115,7 +115,3 @@ def errors(split: Split, subset: list[str], choices: np.ndarray, early: np.ndarr
         if subset:
             figures["error_subset"] = float(wrong[np.isin(names, subset)].mean())
     return figures
-
-
-def _flat(targets: Any) -> np.ndarray:
-    return np.concatenate([np.array(target, object).ravel() for target in targets])

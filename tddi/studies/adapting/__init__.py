@@ -1,0 +1,1 @@
+"""The experiment in which new domains come without targets."""
