@@ -76,7 +76,7 @@ def run(
     clock: Clock,
     shares: Sequence[float] = SHARES,
 ) -> Results:
-    """Teach a pretrained model the benchmark's domains, and measure it. Adapting is also tried on `shares` of the data."""
+    """Teach a pretrained model the benchmark's domains, and measure it. Adapting is tried on these `shares` too."""
     curriculum, pretrained = make_curriculum(benchmark, settings), copy.copy(model)
     stages, retention = _teach(model, benchmark, curriculum, clock)
     membership = curriculum.membership()
@@ -94,7 +94,7 @@ def run(
         figures = flat_errors(routing["routers"]) | evaluation.per_token_metrics(model, benchmark, membership)
         if settings.preset != "paper":
             figures |= evaluation.trust_metrics(model, benchmark, owners)
-    adaptation = None
+    adaptation: Any = None
     if settings.adapt:
         with clock("rivals"):
             adaptation = _curves(pretrained, benchmark)(shares, settings.seed, model) | {"measure": "accuracy"}

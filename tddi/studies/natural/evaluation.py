@@ -72,7 +72,7 @@ class Trial:
         answers = self.model.predict(self.rows.inputs, routing=self._oracle() if oracle else self.routing)
         scores = []
         for rows in domains:
-            given, wanted = flat([answers[row] for row in rows]), flat(self.rows.select(rows).targets)
+            given, wanted = flat([answers[row] for row in rows]), flat(self.rows.select(rows).targets or ())
             scores.append(np.abs(given - wanted).astype(float) if self.split.is_regression else given == wanted)
         return scores
 
