@@ -20,7 +20,7 @@ _MOST_TRIALS = 128
 _MOST_POOLED_TRIALS = 2048
 # A trial meets only some of a crowd, and so misses a few of the rivals that would have beaten it.
 _SOFTENING_IN_A_CROWD = 0.9
-_PRIOR_STRENGTH_OF_TEMPERATURE = 2.0
+_PRIOR_STRENGTH_OF_TEMPERATURE = 8.0
 _MOST_NEWTON_STEPS, _TOLERANCE = 50, 1e-4
 
 
@@ -41,16 +41,21 @@ def fit_weights(shared: Shared, contexts: Sequence[Context]) -> tuple[dict[str, 
     factors = np.ones(1 + len(fitted))
     if found := _pooled([context.trials for context in contexts], _MOST_TRIALS):
         first = profiles(shared.terms)[0]
-        factors = _most_probable(*found, np.array([first.prior_of_fixed, *(term.prior_strength for term in fitted)]))
+        strengths = np.array([first.prior_of_fixed, *(term.prior_strength for term in fitted)])
+        # Near rivals decide who wins, so only the temperature allows for the crowd of far ones.
+        factors = _tempered(_most_probable(found.leads, found.copies.clip(max=1), found.shares, strengths), found)
         if np.mean((found.leads @ factors < 0).any(1)) > first.sharpens_below_error:
             factors /= max(1, factors.min())
         factors *= _SOFTENING_IN_A_CROWD if len(contexts) > 1 + 2 * RIVALS else 1
     weights = {term.name: float(term.weight * own / factors[0]) for term, own in zip(fitted, factors[1:], strict=True)}
     if found := _pooled([context.validation for context in contexts], _MOST_POOLED_TRIALS):
-        factors *= _most_probable(
-            found.leads @ factors[:, None], *found[1:], np.array([_PRIOR_STRENGTH_OF_TEMPERATURE])
-        )
+        factors = _tempered(factors, found)
     return weights, float(1 / factors[0])
+
+
+def _tempered(factors: np.ndarray, found: _Contests) -> np.ndarray:
+    strength = np.array([_PRIOR_STRENGTH_OF_TEMPERATURE])
+    return factors * _most_probable(found.leads @ factors[:, None], found.copies, found.shares, strength)
 
 
 def _pooled(trials: Sequence[Trials], most: int) -> _Contests | None:

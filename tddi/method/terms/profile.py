@@ -138,8 +138,8 @@ class ProfileScorer:
 class TokenProfile(Profile, ABC):
     """Its temperature is `temperature * (length / 12)^growth`: the tokens of a sequence share a topic."""
 
-    leads, prior_of_fixed = True, 12.0
-    prior_strength: float = 10.0
+    leads, prior_of_fixed = True, 30.0
+    prior_strength: float = 30.0
     temperature: float = 12.5
     growth: float = 0.4
 
@@ -174,6 +174,7 @@ class EmbeddingProfile(TokenProfile):
 
     name, signs = "embedding", ("distance",)
     gain: float = 9.0
+    prior_strength: float = 4.0
 
     def fit(self, sequences: Sequences) -> Statistics:
         return sketch_of(self.features(sequences), self.rank)
