@@ -12,7 +12,7 @@ from tddi.commands.folder import fixed_targets, naming_places, open_model, usual
 from tddi.commands.options import Opening
 from tddi.data.layout import Columns, Rows
 from tddi.files import write_atomically
-from tddi.studies.monitor.settings import LEAST_REFERENCE, MonitorSettings
+from tddi.monitoring.settings import LEAST_REFERENCE, MonitorSettings
 
 # An error is 1, and a wrong option 2.
 DRIFT_STATUS = 3
@@ -39,7 +39,7 @@ def run_monitor(
         golden: Sequences with trusted targets. With the --time column, they score the windows that they fall in.
         out: The folder for results.csv and report.html. By default a new one in runs/.
     """
-    from tddi.studies.monitor.summary import monitor_text
+    from tddi.monitoring.summary import monitor_text
 
     folder = Path(out or f"runs/monitor-{datetime.now():%Y%m%d-%H%M%S}")
     options: dict[str, Any] = asdict(columns) | asdict(settings) | asdict(opening)
@@ -75,8 +75,8 @@ def monitor(
     Returns:
         `drift`, whether the command would exit with 3; `rows`, as in `results.csv`; and `notes`, to be read.
     """
-    from tddi.studies.monitor.monitoring import Watch
-    from tddi.studies.monitor.sample import Scoring
+    from tddi.monitoring.sample import Scoring
+    from tddi.monitoring.watch import Watch
 
     columns = Columns(**{field.name: options.pop(field.name) for field in fields(Columns) if field.name in options})
     settings, usual = MonitorSettings(**options), Columns()
@@ -146,8 +146,8 @@ def _check(rows: Rows, role: str) -> None:
 
 
 def _write(results: dict[str, Any], folder: Path) -> None:
-    from tddi.studies.monitor.report import monitor_report
-    from tddi.studies.monitor.summary import monitor_csv
+    from tddi.monitoring.report import monitor_report
+    from tddi.monitoring.summary import monitor_csv
 
     folder.mkdir(parents=True, exist_ok=True)
     write_atomically(folder / "results.csv", monitor_csv(results).encode())

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from tddi.drift.blocks import any_of
-from tddi.studies.monitor import verdict as verdicts
-from tddi.studies.monitor.judges import (
+from tddi.monitoring import verdict as verdicts
+from tddi.monitoring.blocks import any_of
+from tddi.monitoring.judges import (
     DISTANCES,
     InputJudge,
     Outcomes,
@@ -17,10 +17,10 @@ from tddi.studies.monitor.judges import (
     against_held_out,
     shares,
 )
-from tddi.studies.monitor.sample import Sample, Scoring
-from tddi.studies.monitor.scores import scores
-from tddi.studies.monitor.settings import LEAST_REFERENCE, LEAST_WINDOW, MonitorSettings
-from tddi.studies.monitor.windows import Window, cut
+from tddi.monitoring.sample import Sample, Scoring
+from tddi.monitoring.scores import scores
+from tddi.monitoring.settings import LEAST_REFERENCE, LEAST_WINDOW, MonitorSettings
+from tddi.monitoring.windows import Window, cut
 
 Results = dict[str, Any]
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from tddi.discovery.times import Clock, duration
 from tddi.discovery.windows import DEFAULT_DURATION
-from tddi.studies.monitor.sample import Sample
+from tddi.monitoring.sample import Sample
 
 DEFAULT_COUNT = 100
 

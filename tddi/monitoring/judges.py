@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from tddi.drift import two_sample
-from tddi.drift.blocks import clustering
-from tddi.drift.two_sample import DistanceTest, Expected, Outcome, RiseTest, both_ways
-from tddi.studies.monitor.features import Features
-from tddi.studies.monitor.sample import Sample
-from tddi.studies.monitor.scores import LabelShares, errors, guessing_error, targets_of
-from tddi.studies.monitor.settings import LEAST_WINDOW
+from tddi.monitoring import two_sample
+from tddi.monitoring.blocks import clustering
+from tddi.monitoring.features import Features
+from tddi.monitoring.sample import Sample
+from tddi.monitoring.scores import LabelShares, errors, guessing_error, targets_of
+from tddi.monitoring.settings import LEAST_WINDOW
+from tddi.monitoring.two_sample import DistanceTest, Expected, Outcome, RiseTest, both_ways
 
 Outcomes = dict[str, Outcome]
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import signal, stats
 
-from tddi.drift import distances, two_sample
-from tddi.drift.blocks import block_length, blocks, clustering
-from tddi.drift.two_sample import DistanceTest, Expected, RiseTest, both_ways
+from tddi.monitoring import distances, two_sample
+from tddi.monitoring.blocks import block_length, blocks, clustering
+from tddi.monitoring.two_sample import DistanceTest, Expected, RiseTest, both_ways
 
 DISTANCES = [two_sample.KOLMOGOROV_SMIRNOV, two_sample.POPULATION_STABILITY]
 DISTANCES += [two_sample.MAXIMUM_MEAN_DISCREPANCY, two_sample.LONG_TAILED_MMD, two_sample.CLASSIFIER]

@@ -3,8 +3,8 @@
 import numpy as np
 
 from tddi.data.sequences import Sequences
-from tddi.studies.monitor.features import means
-from tddi.studies.monitor.sample import Sample
+from tddi.monitoring.features import means
+from tddi.monitoring.sample import Sample
 
 _MOST_LABELS, _RANGES = 20, 5
 

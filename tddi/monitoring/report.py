@@ -8,8 +8,8 @@ from matplotlib import dates, rc_context
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from tddi.studies.monitor import summary
-from tddi.studies.monitor.verdict import DRIFTS, REFERENCE, STABLE, TOO_SMALL, UNTESTED
+from tddi.monitoring import summary
+from tddi.monitoring.verdict import DRIFTS, REFERENCE, STABLE, TOO_SMALL, UNTESTED
 from tddi.studies.page import Section, inline, page
 from tddi.studies.summary import printable
 

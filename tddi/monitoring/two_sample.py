@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from tddi.drift import distances
-from tddi.drift.blocks import Usual, any_of, block_length, blocks
+from tddi.monitoring import distances
+from tddi.monitoring.blocks import Usual, any_of, block_length, blocks
 
 _MOST_REFERENCE_ROWS, _MOST_WINDOW_ROWS = 400, 250
 _ROWS_A_FREEDOM = 10

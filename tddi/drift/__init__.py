@@ -1,1 +1,0 @@
-"""Two-sample tests that allow for neighbours being alike."""
