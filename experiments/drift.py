@@ -76,11 +76,17 @@ def text(data: str, size: int = 600, runs: int | None = None, seed: int = 0, kee
 
 
 def small(
-    data: str, size: int = 200, runs: int | None = None, window: int = 100, seed: int = 0, keep: Path | None = None
+    data: str,
+    size: int = 200,
+    runs: int | None = None,
+    length: int = 1000,
+    window: int = 100,
+    seed: int = 0,
+    keep: Path | None = None,
 ) -> None:
     """For each domain, a router learns `size` consecutive sentences of it and of two others, as `tddi learn` would.
 
-    It watches the next 1,000 of every domain, against its training file and against the first domain's part of that.
+    It watches the next `length` of every domain, against its training file and against the first domain's part of that.
     """
     rows, rng = read_rows(data, Columns(target="tags")), np.random.default_rng(seed)
     rows = shuffled(rows, runs, seed) if runs else rows
@@ -92,7 +98,9 @@ def small(
         starts = {name: rng.integers(len(text) - size) for name, text in texts.items()}
         turned = {name: text[starts[name] :] + text[: starts[name]] for name, text in texts.items()}
         router = trained({name: Rows(turned[name][:size]) for name in known}, keep and keep / first, seed=seed)
-        streams = {name: text[size:][: min(len(text) - size, 1000) // window * window] for name, text in turned.items()}
+        streams = {
+            name: text[size:][: min(len(text) - size, length) // window * window] for name, text in turned.items()
+        }
         sources = [name for name, stream in streams.items() for _ in stream[::window]]
         for title, domains in (("the training file", known), ("one domain", [first])):
             reference = [text for name in domains for text in turned[name][:size]]

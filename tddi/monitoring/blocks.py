@@ -37,16 +37,16 @@ class Usual:
     values: np.ndarray
     apart: float
 
-    def p_values(self, observed: Any, noise: Any, freedom: float = 0) -> np.ndarray:
+    def p_values(self, observed: Any, noise: Any, freedom: tuple[float, float]) -> np.ndarray:
         """For each column, the chance of so large a value without drift.
 
         `noise` is its standard deviation among independent rows, which counts where the blocks show less.
-        `freedom` is the degrees of freedom, if the spread is better known than the number of blocks suggests.
+        `freedom` has the fewest and the most degrees of freedom, whatever the number of blocks suggests.
         """
         rise, count = observed - self.values.mean(0), min(self.apart, len(self.values))
         spread = self.values.std(0) * np.sqrt((count + 1) / (count - 1))
         # Few blocks give an unsure spread, hence Student's tails. Overlapping them by half is worth a third more.
-        by_blocks = special.stdtr(max(4 / 3 * (count - 1), freedom), -_deviations(rise, spread))
+        by_blocks = special.stdtr(np.clip(4 / 3 * (count - 1), *freedom), -_deviations(rise, spread))
         by_noise = special.ndtr(-_deviations(rise, noise))
         seen = np.mean(self.values >= observed, axis=0)
         return np.maximum.reduce([by_blocks, by_noise, seen])

@@ -1,67 +1,107 @@
 """Describe sequences without the model, so that those it was trained on look like any others."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 
-from tddi.data.arrays import MIXER
+from tddi.data.arrays import MIXER, find
 from tddi.data.sequences import Sequences
+from tddi.monitoring.rounding import Levels, tolerance
 from tddi.statistics.moments import standard_scale
 
-_BUCKET_BITS = 7
+Summaries = dict[str, np.ndarray]
+
 _COMMONEST = (5, 25)
+_MARKERS, _SEQUENCES_A_PASSAGE = 100, 25
 _MOST_CHANNELS = 32
-
-
-class Described(NamedTuple):
-    """A row for each sequence: named `columns` to test one by one, and `vectors` to test as a whole."""
-
-    columns: np.ndarray
-    vectors: np.ndarray
+# In tolerances. Dividing by a smaller spread would magnify a channel's rounding.
+_LEAST_SPREAD = 100
 
 
 class Features:
-    """The columns are standardised as the reference's are, and their far tails are drawn in."""
+    """Named summaries, `[sequences, names]`: standardised as the reference's are, with their far tails drawn in."""
 
     def __init__(self, reference: Sequences, channels: list[str]) -> None:
-        self.tokens = reference.values.ndim == 1
-        if self.tokens:
-            keys, counts = np.unique(reference.values, return_counts=True)
-            self._by_rank = keys[np.argsort(-counts, kind="stable")]
-        else:
-            width = reference.values.shape[1]
-            self._mixing = np.eye(width)
-            self._channels = channels if len(channels) == width else [f"channel {n + 1}" for n in range(width)]
-            if width > _MOST_CHANNELS:
-                spreads = standard_scale(reference.values)[1, :, None]
-                self._mixing = np.random.default_rng(0).normal(size=(width, _MOST_CHANNELS)) / spreads
-                self._channels = [f"projection {n + 1}" for n in range(_MOST_CHANNELS)]
-            self._unit = standard_scale(reference.values @ self._mixing)[1]
-            self._has_runs = reference.lengths.max() > 1
+        self._summarise = _CommonTokens(reference) if reference.values.ndim == 1 else _Channels(reference, channels)
         summaries = self._summaries(reference)
         self.names = list(summaries)
         self._mean, self._spread = standard_scale(np.column_stack([*summaries.values()]))
 
-    def __call__(self, sequences: Sequences) -> Described:
-        columns = np.arcsinh((np.column_stack([*self._summaries(sequences).values()]) - self._mean) / self._spread)
-        return Described(columns, _hashed(sequences) if self.tokens else columns)
+    def __call__(self, sequences: Sequences) -> np.ndarray:
+        return np.arcsinh((np.column_stack([*self._summaries(sequences).values()]) - self._mean) / self._spread)
 
-    def _summaries(self, sequences: Sequences) -> dict[str, np.ndarray]:
-        summaries = {"length": np.log1p(sequences.lengths)}
-        if self.tokens:
-            return summaries | {
-                f"share of the {count} commonest tokens": means(
-                    sequences, np.isin(sequences.values, self._by_rank[:count])
-                )
-                for count in _COMMONEST
-            }
-        for name, values in zip(self._channels, (sequences.values @ self._mixing / self._unit).T, strict=True):
-            summaries[f"mean of {name}"] = mean = means(sequences, values)
+    def _summaries(self, sequences: Sequences) -> Summaries:
+        return {"length": np.log1p(sequences.lengths)} | self._summarise(sequences)
+
+
+class Markers:
+    """Whether each sequence has each mark of style, `[sequences, markers]`.
+
+    A mark is a token, a first token, a last token, or a length in octaves. The markers are those that are spread most
+    widely over the reference, since a topic's words crowd into a few passages.
+    """
+
+    def __init__(self, reference: Sequences) -> None:
+        rows, marks = _marks(reference)
+        marks, kinds = np.unique(marks, return_inverse=True)
+        cells, counts = np.unique(rows // _SEQUENCES_A_PASSAGE * len(marks) + kinds, return_counts=True)
+        spread = np.bincount(cells % len(marks), np.sqrt(counts))
+        self._markers = np.sort(marks[np.argsort(-spread, kind="stable")[:_MARKERS]])
+
+    def __call__(self, tokens: Sequences) -> np.ndarray:
+        rows, marks = _marks(tokens)
+        uses = np.zeros((len(tokens), len(self._markers) + 1), bool)
+        uses[rows, find(self._markers, marks)] = True
+        return uses[:, :-1]
+
+
+class _CommonTokens:
+    """The shares of the reference's commonest tokens."""
+
+    def __init__(self, reference: Sequences) -> None:
+        keys, counts = np.unique(reference.values, return_counts=True)
+        self._by_rank = keys[np.argsort(-counts, kind="stable")]
+
+    def __call__(self, tokens: Sequences) -> Summaries:
+        return {
+            f"share of the {count} commonest tokens": means(tokens, np.isin(tokens.values, self._by_rank[:count]))
+            for count in _COMMONEST
+        }
+
+
+class _Channels:
+    """Each channel's mean, and the logarithms of its spread and its step-to-step change, with rounding taken out."""
+
+    def __init__(self, reference: Sequences, names: list[str]) -> None:
+        width, tolerances = reference.values.shape[1], tolerance(reference.values)
+        self._mixing = np.eye(width)
+        self._names = names if len(names) == width else [f"channel {n + 1}" for n in range(width)]
+        if width > _MOST_CHANNELS:
+            spreads = np.maximum(standard_scale(reference.values)[1], _LEAST_SPREAD * tolerances)
+            self._mixing = np.random.default_rng(0).normal(size=(width, _MOST_CHANNELS)) / spreads[:, None]
+            self._names = [f"projection {n + 1}" for n in range(_MOST_CHANNELS)]
+        tolerances = np.linalg.norm(tolerances[:, None] * self._mixing, axis=0)
+        self._units = np.maximum((reference.values @ self._mixing).std(0), _LEAST_SPREAD * tolerances)
+        self._has_runs = reference.lengths.max() > 1
+        self._levels = {
+            name: Levels(values, own)
+            for summaries, own in zip(self._measured(reference), tolerances / self._units, strict=True)
+            for name, values in summaries.items()
+        }
+
+    def __call__(self, frames: Sequences) -> Summaries:
+        exact = {name: self._levels[name](it) for each in self._measured(frames) for name, it in each.items()}
+        return {name: it if name.startswith("mean") else np.log(np.abs(it) + 0.01) for name, it in exact.items()}
+
+    def _measured(self, frames: Sequences) -> Iterator[Summaries]:
+        for name, values in zip(self._names, (frames.values @ self._mixing / self._units).T, strict=True):
+            mean = means(frames, values)
+            summaries = {f"mean of {name}": mean}
             if self._has_runs:
-                changes = np.abs(np.diff(values, prepend=0)) * (sequences.positions > 0)
-                for measure, gaps in (("spread", np.abs(values - mean[sequences.rows])), ("change", changes)):
-                    summaries[f"{measure} of {name}"] = np.log(means(sequences, gaps) + 0.01)
-        return summaries
+                changes = np.abs(np.diff(values, prepend=0)) * (frames.positions > 0)
+                summaries[f"spread of {name}"] = means(frames, np.abs(values - mean[frames.rows]))
+                summaries[f"change of {name}"] = means(frames, changes)
+            yield summaries
 
 
 def means(sequences: Sequences, per_step: np.ndarray) -> np.ndarray:
@@ -69,10 +109,10 @@ def means(sequences: Sequences, per_step: np.ndarray) -> np.ndarray:
     return sequences.sums(per_step) / np.maximum(sequences.lengths, 1)
 
 
-def _hashed(tokens: Sequences) -> np.ndarray:
-    """Counts of tokens and of pairs of them, hashed into a short vector of length 1."""
-    buckets, singles = 2**_BUCKET_BITS, (tokens.values + 1) * MIXER
-    pairs = (singles ^ ((tokens.around([-1], outside=-1)[:, 0] + 1) * MIXER >> 17)) * MIXER
-    cells = [tokens.rows * buckets + (keys >> (64 - _BUCKET_BITS)) % buckets for keys in (singles, pairs)]
-    counts = np.hstack([np.bincount(cell, minlength=len(tokens) * buckets).reshape(-1, buckets) for cell in cells])
-    return np.sqrt(counts / np.maximum(2 * tokens.lengths[:, None], 1), dtype=np.float32)
+def _marks(tokens: Sequences) -> tuple[np.ndarray, np.ndarray]:
+    """The row and the key of every mark."""
+    rows = np.flatnonzero(tokens.lengths)
+    ends = tokens.values[tokens.starts[rows]], tokens.values[tokens.ends[rows] - 1]
+    kinds = tokens.values, *ends, np.frexp(tokens.lengths)[1]
+    keys = [own.astype(np.int64) * MIXER + kind for kind, own in enumerate(kinds)]
+    return np.concatenate([tokens.rows, rows, rows, np.arange(len(tokens))]), np.concatenate(keys)

@@ -1,16 +1,15 @@
 """The tests of a window: of its inputs, of how the model routes them, and of its targets."""
 
 import numpy as np
+from scipy import special
 
 from tddi.monitoring import two_sample
 from tddi.monitoring.blocks import clustering
-from tddi.monitoring.features import Features
+from tddi.monitoring.features import Features, Markers
 from tddi.monitoring.sample import Sample
-from tddi.monitoring.scores import LabelShares, errors, guessing_error, targets_of
+from tddi.monitoring.scores import LabelShares, errors, guessing_error, target_tolerance, targets_of
 from tddi.monitoring.settings import LEAST_WINDOW
-from tddi.monitoring.two_sample import DistanceTest, Expected, Outcome, RiseTest, both_ways
-
-Outcomes = dict[str, Outcome]
+from tddi.monitoring.two_sample import DistanceTest, Outcomes, RiseTest, both_ways
 
 DISTANCES = {
     "ks": two_sample.KOLMOGOROV_SMIRNOV,
@@ -18,9 +17,10 @@ DISTANCES = {
     "mmd": two_sample.MAXIMUM_MEAN_DISCREPANCY,
     "classifier": two_sample.CLASSIFIER,
 }
-_SURE, _MOST_EXCESS = 0.9, 4
-# A calibrated model errs as often as it doubts; one that held out little is overconfident.
+# The mistakes of a document go to one context together, so there can be more of them than the doubt suggests.
 _MISTAKES_A_DOUBT = 2
+# How far the mean of calibrated probabilities is off, as a standard deviation.
+_VOTE_ERROR = 0.02
 # Training on the reference may explain an error this part of the way to guessing.
 _MOST_OF_GUESSING = 0.5
 
@@ -30,53 +30,43 @@ class InputJudge:
 
     def __init__(self, reference: Sample, channels: list[str]) -> None:
         self.features = Features(reference.inputs, channels)
+        self.markers = Markers(reference.inputs) if reference.inputs.values.ndim == 1 else None
         views = self._views(reference)
-        self.clustering = clustering(views["ks"])
-        distances = DISTANCES | ({"mmd": two_sample.LONG_TAILED_MMD} if self.features.tokens else {})
-        tests = {name: DistanceTest(views[name], it, self.clustering) for name, it in distances.items()}
-        self._tests = tests | {"means": RiseTest(views["means"], self.clustering)}
+        runs = clustering(views["ks"])
+        distances = DISTANCES | ({"mmd": two_sample.LONG_TAILED_MMD} if self.markers else {})
+        tests = {name: DistanceTest(views[name], it, runs) for name, it in distances.items()}
+        self._tests = tests | {"means": RiseTest(views["means"], runs)}
 
     def __call__(self, window: Sample, among: np.ndarray | None = None) -> Outcomes:
         return {name: self._tests[name](view, among) for name, view in self._views(window).items()}
 
     def _views(self, sample: Sample) -> dict[str, np.ndarray]:
-        columns, vectors = self.features(sample.inputs)
+        columns = self.features(sample.inputs)
+        vectors = self.markers(sample.inputs).astype(np.float32) if self.markers else columns
         return {"ks": columns, "psi": columns, "mmd": vectors, "classifier": vectors, "means": both_ways(columns)}
 
 
-class RoutingJudge:
-    """A model flatters the data that it learned, so a window must also score worse than held-out data does."""
+class SharesJudge:
+    """A model flatters the data that it learned, so a context must also claim more than it would of fresh data."""
 
-    def __init__(self, reference: Sample, runs: float, unknown_rate: float, fresh: bool) -> None:
-        self._mixture, self._doubt = shares(reference), _doubt(reference)
-        low, self._median, high = np.quantile(_per_step(reference), [0.1, 0.5, 0.9])
-        self._spread = (high - low) / 2 or 1
-        views = self._views(reference)
-        self._tests = {name: RiseTest(view, runs) for name, view in views.items()}
-        if not fresh:
-            self._tests |= {name: RiseTest(views[name], expected=it) for name, it in _held_out(unknown_rate).items()}
-            # Data from the reference's mixture gives no context over half of the votes.
-            half = Expected(np.repeat([-np.inf, 0.5], len(self._mixture)), 0.035, 0.25)
-            self._tests["shares"] = RiseTest(views["shares"], runs, half)
+    def __init__(self, reference: Sample) -> None:
+        self._mixture, self._doubt = shares(reference), reference.doubt.mean()
+        self._test = RiseTest(self._claims(reference))
 
     def __call__(self, window: Sample, among: np.ndarray | None = None) -> Outcomes:
-        return {name: self._tests[name](view, among) for name, view in self._views(window).items()}
+        claims = self._claims(window)
+        votes = claims[:, len(self._mixture) :]
+        # By Jensen's inequality, data from the reference's mixture gives no context over half of the votes.
+        over_half = special.ndtr((0.5 - votes.mean(0)) / np.hypot(_VOTE_ERROR, votes.std(0) / len(votes) ** 0.5))
+        return {"shares": self._test(claims, among, least=np.append(np.zeros_like(over_half), over_half))}
 
-    def _views(self, sample: Sample) -> dict[str, np.ndarray]:
-        # The `paper` preset has no held-out scores, so the reference's stand in.
-        excess = (_per_step(sample) - self._median) / self._spread if sample.excess is None else sample.excess
+    def _claims(self, sample: Sample) -> np.ndarray:
+        """Each context's probability, and then its vote: its chance against the reference's mixture of contexts."""
         chances = sample.probabilities
-        # Where contexts are close, fresh data has more wrong routings than learned data, and more doubt shows it.
-        sure = (chances >= _SURE) - _MISTAKES_A_DOUBT * max(_doubt(sample) - self._doubt, 0)
-        # Each context's chance against the reference's mixture of contexts.
+        # Fresh data is routed wrongly more often than learned data, and the model's doubt says how often.
+        mistakes = _MISTAKES_A_DOUBT * max(sample.doubt.mean() - self._doubt, 0)
         votes = chances / (chances + (chances @ self._mixture)[:, None] + 1e-12)
-        return {"shares": np.hstack([sure, votes]) * ~sample.unknown[:, None]} | _novelty_views(sample.unknown, excess)
-
-
-def against_held_out(window: Sample, unknown_rate: float) -> Outcomes:
-    """The tests that need no reference."""
-    views = _novelty_views(window.unknown, np.zeros(len(window)) if window.excess is None else window.excess)
-    return {name: expected(views[name]) for name, expected in _held_out(unknown_rate).items()}
+        return np.hstack([chances - mistakes, votes]) * ~sample.unknown[:, None]
 
 
 class TargetJudge:
@@ -90,7 +80,8 @@ class TargetJudge:
             most = usual.mean() + _MOST_OF_GUESSING * (guessing_error(reference) - usual.mean())
             usual = _as_poor_as(errors(opening), usual, most)
         runs = clustering(self._usual_shares)
-        self._labels, self._error = RiseTest(both_ways(self._usual_shares), runs), RiseTest(usual[:, None], runs)
+        self._labels = RiseTest(both_ways(self._usual_shares), runs)
+        self._error = RiseTest(usual[:, None], runs, target_tolerance(reference))
 
     def __call__(self, window: Sample, among: np.ndarray | None = None) -> Outcomes:
         return {
@@ -116,24 +107,6 @@ class TargetJudge:
 def shares(sample: Sample) -> np.ndarray:
     """The share of the sequences that goes to each context."""
     return np.bincount(sample.contexts, minlength=sample.probabilities.shape[1]) / len(sample)
-
-
-def _held_out(unknown_rate: float) -> dict[str, Expected]:
-    """Calibration gives the means; 0.4 is a standard normal's, cut at 0. Windows of English genres gave the spreads."""
-    return {"unknown": Expected(unknown_rate, 0.02, 2 * unknown_rate**0.5), "discrepancy": Expected(0.4, 0.2, 1)}
-
-
-def _novelty_views(unknown: np.ndarray, excess: np.ndarray) -> dict[str, np.ndarray]:
-    # What the model learned falls below 0, by another amount in each context.
-    return {"unknown": unknown[:, None], "discrepancy": excess.clip(0, _MOST_EXCESS)[:, None]}
-
-
-def _doubt(sample: Sample) -> float:
-    return 1 - float(sample.probabilities.max(1).mean())
-
-
-def _per_step(sample: Sample) -> np.ndarray:
-    return sample.discrepancy / np.maximum(sample.inputs.lengths, 1)
 
 
 def _as_poor_as(fresh: np.ndarray, learned: np.ndarray, most: float) -> np.ndarray:

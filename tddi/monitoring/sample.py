@@ -9,13 +9,7 @@ from tddi.data.layout import Rows
 from tddi.data.sequences import Sequences
 from tddi.data.targets import Targets, pack_targets
 from tddi.discovery.times import Clock, instants
-from tddi.routing.result import Routing
-from tddi.snapshot import Snapshot
-
-# A few held-out sequences may have scored well by luck, so this many are added to their mean.
-# Beside a profile, probabilities are cautious, and a shift between close contexts would barely move them.
-_SHARPENING = 0.4
-_STANDARD_ERRORS = 1.5
+from tddi.monitoring.copies import identities
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,9 +19,9 @@ class Sample:
     Attributes:
         contexts: The column of the best context.
         discrepancy: Under that context, summed over the steps.
-        excess: Standard deviations by which it is stranger than that context's held-out data; None for the
-            `paper` preset, and 0 if the context had too little to hold any out.
+        p_values: The model's, for novelty; NaN where it cannot judge.
         truth, answers: The targets and the predictions, as real numbers or as the numbers of labels.
+        identities: Numbers that copies share.
         moments: Microseconds since 1970.
     """
 
@@ -36,13 +30,19 @@ class Sample:
     probabilities: np.ndarray
     unknown: np.ndarray
     discrepancy: np.ndarray
-    excess: np.ndarray | None
+    p_values: np.ndarray
+    identities: np.ndarray
     truth: Sequences | None = None
     answers: Sequences | None = None
     moments: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.inputs)
+
+    @property
+    def doubt(self) -> np.ndarray:
+        """The chance that each sequence belongs to another context than its best."""
+        return 1 - self.probabilities.max(1)
 
     def select(self, rows: np.ndarray | slice) -> "Sample":
         parts: list[Any] = [getattr(self, field.name) for field in fields(self)]
@@ -68,10 +68,8 @@ class Scoring:
         else:
             inputs, _, targets = model._examples(rows.inputs, rows.targets, snapshot)
         routing = model.route(inputs)
-        if snapshot.discrepancy.profile is not None:
-            routing = replace(routing, temperature=_SHARPENING * routing.temperature)
-        best, discrepancy = routing.best, routing.discrepancy.min(1)
-        sample = Sample(inputs, best, routing.probabilities, routing.unknown, discrepancy, _excess(snapshot, routing))
+        said = routing.best, routing.probabilities, routing.unknown, routing.discrepancy.min(1), routing.p_values
+        sample = Sample(inputs, *said, identities(inputs))
         if targets is not None:
             answers = pack_targets(model.predict(inputs, routing=routing), inputs, task=targets.task)
             sample = replace(sample, truth=self._numbers(targets, inputs), answers=self._numbers(answers, inputs))
@@ -83,15 +81,6 @@ class Scoring:
         self.clock = clock
         return replace(sample, moments=moments).select(moments.argsort(kind="stable"))
 
-    def is_fresh(self, inputs: Sequences) -> bool:
-        """Whether most sequences have a token that no context has met. Vectors leave no such trace."""
-        if inputs.values.ndim > 1:
-            return False
-        met = np.concatenate(
-            [context.processor.counts.vocabulary for context in self.model._trained().contexts.values()]
-        )
-        return bool(np.mean(inputs.sums(~np.isin(inputs.values, met)) > 0) > 0.5)
-
     def _numbers(self, targets: Targets, inputs: Sequences) -> Sequences:
         if targets.task == "regression":
             values = targets.numbers
@@ -100,12 +89,6 @@ class Scoring:
             names: Any = [name if isinstance(name, str) else str(int(name)) for name in targets.names]
             values = replace(targets, names=names).renumbered(self.labels)
         return inputs.holding(values).first(1) if targets.per_sequence else inputs.holding(values)
-
-
-def _excess(snapshot: Snapshot, routing: Routing) -> np.ndarray | None:
-    if not snapshot.variant.sign_rules:
-        return None
-    return np.where(routing.judged, routing.novelty + 2.5, 0)
 
 
 def _selected(part: Any, rows: np.ndarray | slice) -> Any:

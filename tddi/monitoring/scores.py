@@ -4,6 +4,7 @@ import numpy as np
 
 from tddi.data.sequences import Sequences
 from tddi.monitoring.features import means
+from tddi.monitoring.rounding import RELATIVE_TOLERANCE, tolerance
 from tddi.monitoring.sample import Sample
 
 _MOST_LABELS, _RANGES = 20, 5
@@ -41,13 +42,20 @@ def guessing_error(sample: Sample) -> float:
     return float(_errors(truth, np.median(truth) if _are_real(truth) else np.bincount(truth).argmax()).mean())
 
 
+def target_tolerance(sample: Sample) -> float:
+    """The largest difference between real targets, or between shares of wrong labels, that rounding explains."""
+    truth = targets_of(sample)[0].values
+    return float(tolerance(truth[:, None])[0]) if _are_real(truth) else RELATIVE_TOLERANCE
+
+
 class LabelShares:
     """Each sequence's share of the reference's commonest labels and of all others, or of each fifth of its range."""
 
     def __init__(self, reference: Sample) -> None:
         truth = targets_of(reference)[0].values
         if _are_real(truth):
-            edges = np.quantile(truth, np.arange(1, _RANGES) / _RANGES)
+            # An edge can be a value that many targets have, and those must fall on one side however they are rounded.
+            edges = np.quantile(truth, np.arange(1, _RANGES) / _RANGES) + target_tolerance(reference)
             self._kinds, self._kind_of = _RANGES, lambda values: np.digitize(values, edges, right=True)
         else:
             counts = np.bincount(truth)

@@ -15,7 +15,7 @@ class MonitorSettings:
     Args:
         window: A number of sequences, or with --time a duration such as 7d. By default 100, or with --time 24h.
         false_alarm_rate: The share of windows without drift that may raise an alarm, over all their tests together.
-        fresh_reference: The model never saw the reference, so the data may not score worse than it at all.
+        fresh_reference: The model never saw the reference, so the error may not be above the reference's at all.
         last: Only this many of the latest judged windows decide the exit status. By default all do.
     """
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from tddi.monitoring import distances
 from tddi.monitoring.blocks import Usual, any_of, block_length, blocks
+from tddi.monitoring.rounding import RELATIVE_TOLERANCE
 
 _MOST_REFERENCE_ROWS, _MOST_WINDOW_ROWS = 400, 250
 _ROWS_A_FREEDOM = 10
@@ -25,6 +25,9 @@ class Outcome:
     @classmethod
     def of(cls, p_values: np.ndarray, statistics: np.ndarray) -> "Outcome":
         return cls(any_of(p_values), int(np.lexsort((-statistics, p_values))[0]), float(statistics.max()))
+
+
+Outcomes = dict[str, Outcome]
 
 
 @dataclass(frozen=True)
@@ -47,35 +50,20 @@ LONG_TAILED_MMD = Distance(distances.maximum_mean_discrepancy, lambda rows: 0.1 
 CLASSIFIER = Distance(distances.classifier_auc, lambda rows: 0.29 / rows**0.5)
 
 
-@dataclass(frozen=True, eq=False)
-class Expected:
-    """What is known of columns without a reference: a mean, and standard deviations about it."""
-
-    mean: Any
-    between_windows: float
-    between_rows: float
-
-    def __call__(self, window: np.ndarray) -> Outcome:
-        return Outcome.of(self.p_values(window), window.mean(0) - self.mean)
-
-    def p_values(self, window: np.ndarray) -> np.ndarray:
-        spread = np.hypot(self.between_windows, self.between_rows / len(window) ** 0.5)
-        return special.ndtr((self.mean - window.mean(0)) / spread)
-
-
 class Test:
     """A test that calibrates itself on the reference, once for each length of block.
 
     `clustering` neighbouring rows count as one at least, for a reference too short to show how much its blocks vary.
-    With `expected`, the window must exceed that too.
     """
 
-    def __init__(self, reference: np.ndarray, clustering: float = 1, expected: Expected | None = None) -> None:
-        self.reference, self.clustering, self.expected, self.freedom = reference, clustering, expected, 0.0
+    freedom: tuple[float, float]
+
+    def __init__(self, reference: np.ndarray, clustering: float = 1) -> None:
+        self.reference, self.clustering = reference, clustering
         self._usual: dict[int, Usual] = {}
 
-    def __call__(self, window: np.ndarray, among: np.ndarray | None = None) -> Outcome:
-        """Compare with the whole reference, or with its rows `among`."""
+    def __call__(self, window: np.ndarray, among: np.ndarray | None = None, least: Any = 0) -> Outcome:
+        """Compare with the whole reference, or with its rows `among`. No column's p-value is below its `least`."""
         reference, size = self.reference if among is None else self.reference[among], len(self.reference)
         # As many rows as would vary as much against the whole reference.
         rows = round(1 / (1 / len(window) + 1 / len(reference) - 1 / size))
@@ -85,9 +73,7 @@ class Test:
             self._usual[length] = Usual(np.array(values), size / length)
         observed = self.statistic(reference, window)
         p_values = self._usual[length].p_values(observed, self.noise(reference, window), self.freedom)
-        if self.expected is not None:
-            p_values = np.maximum(p_values, self.expected.p_values(window))
-        return Outcome.of(p_values, observed)
+        return Outcome.of(np.maximum(p_values, least), observed)
 
     def statistic(self, reference: np.ndarray, window: np.ndarray) -> np.ndarray:
         raise NotImplementedError
@@ -99,12 +85,15 @@ class Test:
 class DistanceTest(Test):
     """Is the window further from the reference than the reference's own blocks are?"""
 
+    # However many blocks there are, an odd document gives the distances a heavy tail.
+    freedom = 0, 8
+
     def __init__(self, reference: np.ndarray, distance: Distance, clustering: float = 1) -> None:
         super().__init__(reference, clustering)
         self.distance = distance
 
-    def __call__(self, window: np.ndarray, among: np.ndarray | None = None) -> Outcome:
-        outcome = super().__call__(window, among)
+    def __call__(self, window: np.ndarray, among: np.ndarray | None = None, least: Any = 0) -> Outcome:
+        outcome = super().__call__(window, among, least)
         return replace(outcome, statistic=outcome.statistic ** (1 / self.distance.power))
 
     def statistic(self, reference: np.ndarray, window: np.ndarray) -> np.ndarray:
@@ -119,13 +108,15 @@ class DistanceTest(Test):
 class RiseTest(Test):
     """Has the mean of any column risen? Unlike the distances, this has no ceiling for a varied reference to reach."""
 
-    def __init__(self, reference: np.ndarray, clustering: float = 1, expected: Expected | None = None) -> None:
-        super().__init__(reference, clustering, expected)
+    def __init__(self, reference: np.ndarray, clustering: float = 1, tolerance: float = RELATIVE_TOLERANCE) -> None:
+        super().__init__(reference, clustering)
+        self.tolerance = tolerance
         # The less rows depend on their neighbours, the better `noise` knows the spread without the blocks.
-        self.freedom = len(reference) / (_ROWS_A_FREEDOM * clustering**2)
+        self.freedom = len(reference) / (_ROWS_A_FREEDOM * clustering**2), np.inf
 
     def statistic(self, reference: np.ndarray, window: np.ndarray) -> np.ndarray:
-        return window.mean(0) - reference.mean(0)
+        rise = window.mean(0) - reference.mean(0)
+        return rise * (np.abs(rise) > self.tolerance)
 
     def noise(self, reference: np.ndarray, window: np.ndarray) -> np.ndarray:
         # That of an even mixture of the two, so an event that the reference lacks must happen several times.

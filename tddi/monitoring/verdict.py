@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from tddi.monitoring.judges import Outcomes
+from tddi.monitoring.two_sample import Outcomes
 
 STABLE, TOO_SMALL, REFERENCE, UNTESTED = "stable", "too small", "reference", "no reference"
 NEW, RECURRING, INPUTS = "new domain", "recurring context", "input drift"

@@ -8,18 +8,14 @@ import numpy as np
 
 from tddi.monitoring import verdict as verdicts
 from tddi.monitoring.blocks import any_of
-from tddi.monitoring.judges import (
-    DISTANCES,
-    InputJudge,
-    Outcomes,
-    RoutingJudge,
-    TargetJudge,
-    against_held_out,
-    shares,
-)
+from tddi.monitoring.copies import without_copies
+from tddi.monitoring.judges import DISTANCES, InputJudge, SharesJudge, TargetJudge, shares
+from tddi.monitoring.novelty import NoveltyJudge, against_fresh_data
 from tddi.monitoring.sample import Sample, Scoring
 from tddi.monitoring.scores import scores
 from tddi.monitoring.settings import LEAST_REFERENCE, LEAST_WINDOW, MonitorSettings
+from tddi.monitoring.two_sample import Outcomes
+from tddi.monitoring.vocabulary import VocabularyTest
 from tddi.monitoring.windows import Window, cut
 
 Results = dict[str, Any]
@@ -42,10 +38,11 @@ class Watch:
         scoring: Scoring,
         channels: list[str],
     ) -> None:
-        self._stream, self._reference, self._golden = stream, reference, golden
+        self._stream, self._golden = stream, golden
+        self._reference = reference and _distinct(reference, stream)
         self._settings, self._scoring, self._contexts = settings, scoring, scoring.model.contexts
-        self._unknown_rate = scoring.model.settings.false_alarm_rate
         self._windows, self._notes = cut(stream, settings.window), list[str]()
+        self._vocabulary: VocabularyTest | None = None
         self._prepare_inputs(channels)
         self._prepare_targets()
 
@@ -69,8 +66,10 @@ class Watch:
         spans = [window.rows for window in self._windows]
         self._usual, self._first = self._baseline(self._stream, spans, self._reference, "inputs")
         if self._usual is not None:
-            self._inputs, fresh = InputJudge(self._usual, channels), self._settings.fresh_reference
-            self._routing = RoutingJudge(self._usual, self._inputs.clustering, self._unknown_rate, fresh)
+            self._inputs = InputJudge(self._usual, channels)
+            self._shares, self._novelty = SharesJudge(self._usual), NoveltyJudge(self._usual)
+            if self._inputs.markers:
+                self._vocabulary = VocabularyTest(self._usual, self._stream, self._inputs.markers)
 
     def _prepare_targets(self) -> None:
         """The targets are the stream's own, or else those of a golden set that has times."""
@@ -98,14 +97,15 @@ class Watch:
             self._notes.append(f"The data is too short to be its own reference for {what}; give --reference.")
             return None, len(spans)
         self._notes.append(f"The reference for {what} is the data's first {first:,} of {len(spans):,} windows.")
-        return sample.select(slice(spans[first - 1].stop)), first
+        end = spans[first - 1].stop
+        return _distinct(sample.select(slice(end)), sample.select(slice(end, None))), first
 
     def _opening(self, labelled: Sample, usual: Sample) -> Sample | None:
         """The first targets to be judged, if the model may have learned the reference."""
         spans = self._spans[self._first_labelled :]
         start, last = spans[0].start, spans[min(max(len(spans) // 4, 1), _OPENING) - 1]
         opening = labelled.select(slice(start, max(last.stop, start + LEAST_REFERENCE)))
-        if not opening or self._settings.fresh_reference or self._scoring.is_fresh(usual.inputs):
+        if not opening or self._settings.fresh_reference:
             return None
         if TargetJudge(usual, None)(opening)["error"].p_value < self._settings.false_alarm_rate:
             (name, before), (_, after) = (next(iter(scores(sample).items())) for sample in (usual, opening))
@@ -118,9 +118,10 @@ class Watch:
     def _row(self, number: int, window: Window) -> dict[str, Any]:
         sample = self._stream.select(window.rows)
         labelled = None if self._labelled is None else self._labelled.select(self._spans[number])
-        outcomes = self._outcomes(number, sample, labelled) if len(sample) >= LEAST_WINDOW else {}
+        tested = _thinned(sample, self._usual), labelled and _thinned(labelled, self._usual_targets)
+        outcomes = self._outcomes(number, *tested) if len(sample) >= LEAST_WINDOW else {}
         rate = self._settings.false_alarm_rate
-        verdict = verdicts.verdict(outcomes, rate, partial(self._with_labels_matched, sample, labelled))
+        verdict = verdicts.verdict(outcomes, rate, partial(self._with_labels_matched, *tested))
         if not outcomes:
             verdict = verdicts.TOO_SMALL
         elif verdict == verdicts.STABLE and number < self._first:
@@ -140,14 +141,18 @@ class Watch:
         return row | {f"p_{name}": outcome.p_value for name, outcome in outcomes.items()}
 
     def _outcomes(self, number: int, sample: Sample, labelled: Sample | None) -> Outcomes:
-        outcomes = self._inputs(sample) | self._routing(sample) if number >= self._first else {}
+        outcomes = self._against_reference(sample) if number >= self._first else {}
+        if self._vocabulary and number >= self._first:
+            outcomes["vocabulary"] = self._vocabulary(self._windows[number].rows)
         if self._reference is None:
             # The stream may be of a new domain from its start, and then it does not differ from itself.
-            for name, outcome in against_held_out(sample, self._unknown_rate).items():
-                outcomes[name] = min(outcomes.get(name, outcome), outcome)
+            outcomes |= against_fresh_data(sample)
         if number >= self._first_labelled and labelled and len(labelled) >= LEAST_WINDOW:
             outcomes |= self._targets(labelled)
         return outcomes
+
+    def _against_reference(self, sample: Sample, among: np.ndarray | None = None) -> Outcomes:
+        return self._inputs(sample, among) | self._shares(sample, among) | self._novelty(sample, among)
 
     def _with_labels_matched(self, sample: Sample, labelled: Sample | None) -> Outcomes:
         assert labelled
@@ -156,7 +161,9 @@ class Watch:
         outcomes = self._targets(labelled, among)
         # Rows of the targets' reference are rows of the inputs' only if both are the same data.
         if self._usual is self._usual_targets or (self._reference is None and self._labelled is self._stream):
-            outcomes |= self._inputs(sample, among) | self._routing(sample, among)
+            outcomes |= self._against_reference(sample, among)
+            # A stretch has no one share of labels, so the window's own test of the same markers answers for it.
+            outcomes["vocabulary"] = outcomes["mmd"]
         return outcomes
 
     def _figures(self, sample: Sample, labelled: Sample | None) -> dict[str, Any]:
@@ -173,6 +180,15 @@ class Watch:
             return {}
         weights = shares(sample) / np.maximum(shares(self._golden), 1e-12)
         return {f"golden_{name}": it for name, it in scores(self._golden, weights[self._golden.contexts]).items()}
+
+
+def _distinct(reference: Sample, data: Sample) -> Sample:
+    return reference.select(without_copies(reference.identities, data.identities, LEAST_REFERENCE))
+
+
+def _thinned(window: Sample, reference: Sample | None) -> Sample:
+    others = np.zeros(0, int) if reference is None else reference.identities
+    return window.select(without_copies(window.identities, others, LEAST_WINDOW, keep_floods=True))
 
 
 def _named(names: list[str], column: int) -> str:

@@ -47,6 +47,12 @@ def classifier():
 
 
 @pytest.fixture(scope="module")
+def regressor():
+    inputs = levels(300, 0)[0]
+    return TDDI(width=8, training=TINY).learn(inputs, inputs.mean((1, 2)).astype(float), domain="all")
+
+
+@pytest.fixture(scope="module")
 def router():
     router = DomainRouter(width=8, training=TINY).learn(words(200, "abcd", 0), domain="plain")
     return router.learn(words(200, "wxyz", 0), domain=HOSTILE)
@@ -112,15 +118,65 @@ def test_an_encoder_of_over_32_channels_runs_once_on_each_sequence():
     assert len(calls) == 250
 
 
-def test_a_reference_with_words_that_the_model_never_met_gets_no_allowance_for_its_error():
-    def tagged(count, seed, wrong=0):
-        texts, rng = genre(count, "a", seed), np.random.default_rng(seed)
-        return texts, [[int((word == "w1") ^ (rng.random() < wrong)) for word in text.split()] for text in texts]
+def test_a_genre_that_is_close_to_a_sorted_reference_is_caught_where_it_lasts():
+    router, learned = DomainRouter(width=8, training=TINY), {name: genre(200, name, 0, own=0.1) for name in "abc"}
+    for name, texts in learned.items():
+        router.learn(texts, domain=name)
+    # The new genre has only words that the model knows well. A few of them are commoner.
+    close = [text.replace("w2 ", "w7 ").replace("w3 ", "w9 ") for text in genre(600, "a", 1, own=0)]
+    mixed = [text for texts in zip(*(genre(200, name, 2, own=0.1) for name in "abc"), strict=True) for text in texts]
+    reference = [text for texts in learned.values() for text in texts]
+    results = tddi.monitor(router, genre(200, "b", 3, own=0.1) + close + mixed, reference=reference)
+    assert ["vocabulary" in alarms for alarms in column(results, "alarms")] == [False] * 2 + [True] * 6 + [False] * 6
 
-    model = TDDI(width=8, training=TINY).learn(*tagged(100, 0), domain="a")
-    assert not tddi.monitor(model, joined(tagged(100, 2)), reference=joined(tagged(300, 1)))["drift"]
-    results = tddi.monitor(model, joined(tagged(100, 2, wrong=0.06)), reference=joined(tagged(300, 1)))
-    assert column(results, "alarms") == ["error"]
+
+def set_points(count, seed, channels):
+    """Noise, a constant, a switch of three settings, and the remains of a subtraction."""
+    rng = np.random.default_rng(seed)
+    values = rng.normal(size=(count, 4, channels))
+    values[..., 1], values[..., 2] = 1 / 3, rng.choice([0.1, 2 / 3, 0.7], (count, 1), p=[0.2, 0.6, 0.2])
+    values[..., 3] = values[..., 0] + 0.1 - values[..., 0] - 0.1
+    return values
+
+
+ROUNDINGS = [
+    lambda values: values.astype(np.float32),
+    lambda values: np.char.mod("%g", values).astype(float),
+    lambda values: values.round(12),
+]
+
+
+@pytest.mark.parametrize(("channels", "move"), [(4, 0.001), (33, 5)])
+def test_rounding_is_not_drift_but_a_move_of_a_constant_is(channels, move):
+    router = DomainRouter(width=8, training=TINY).learn(set_points(60, 0, channels).astype(np.float32), domain="pump")
+    exact, fresh = set_points(120, 1, channels), set_points(100, 2, channels)
+    stream = np.concatenate([rounded(fresh) for rounded in ROUNDINGS])
+    assert not tddi.monitor(router, stream, reference=exact)["drift"]
+    assert not tddi.monitor(router, fresh, reference=exact.astype(np.float32))["drift"]
+    fresh[..., 1] += move
+    assert tddi.monitor(router, fresh, reference=exact)["drift"]
+
+
+def test_rounded_targets_are_not_drift(regressor):
+    inputs = levels(200, 2)[0]
+    # Targets of two values lie on the edges of the fifths. The model's own answers leave no error at all.
+    for targets in (np.where(inputs.mean((1, 2)) > 0, 0.1, 2 / 3), np.array(regressor.predict(inputs), float)):
+        stream, reference = joined(*((inputs, rounded(targets)) for rounded in ROUNDINGS)), joined((inputs, targets))
+        assert not tddi.monitor(regressor, stream, reference=reference, fresh_reference=True, window=200)["drift"]
+
+
+def test_copies_are_not_drift_but_a_flood_of_one_sequence_is(router):
+    rng, once, fresh = np.random.default_rng(0), words(60, "abcd", 1), words(400, "abcd", 2)
+    for reference in (rng.permutation(once * 20).tolist(), once + ["aa aa"] * 40):
+        assert not tddi.monitor(router, fresh, reference=reference, window=200)["drift"]
+    reference = words(300, "abcd", 3)
+    assert not tddi.monitor(router, np.repeat(fresh[:80], 5).tolist(), reference=reference)["drift"]
+    assert tddi.monitor(router, fresh[:50] + ["aa aa"] * 50, reference=reference)["drift"]
+
+
+def test_a_sequence_that_is_common_everywhere_is_no_copy(router):
+    usual, stream = ([it for text in words(200, "abcd", seed) for it in (text, "aa aa")] for seed in (1, 2))
+    assert not tddi.monitor(router, stream, reference=usual)["drift"]
 
 
 def test_each_kind_of_drift_gets_its_verdict(classifier):
@@ -147,16 +203,17 @@ def test_a_memorised_reference_raises_no_alarm_unless_it_is_called_fresh(classif
     assert tddi.monitor(classifier, inputs[:200], targets=1 - labels[:200], **options)["drift"]
 
 
-def test_a_golden_set_with_times_scores_its_windows_by_real_targets():
+def test_a_golden_set_with_times_scores_its_windows_by_real_targets(regressor):
     inputs, seconds = levels(900, 1)[0], np.arange(900.0)
     amounts = inputs.mean((1, 2)).astype(float)
-    model = TDDI(width=8, training=TINY).learn(inputs[:300], amounts[:300], domain="all")
     amounts[800:] += 3
     golden = {"inputs": inputs[::4], "targets": amounts[::4], "times": seconds[::4]}
-    results = tddi.monitor(model, inputs[::-1], times=seconds[::-1], golden=golden, window=timedelta(seconds=100))
+    results = tddi.monitor(regressor, inputs[::-1], times=seconds[::-1], golden=golden, window=timedelta(seconds=100))
     assert column(results, "verdict") == ["reference"] * 3 + ["stable"] * 5 + ["concept drift"]
     assert (results["rows"][8]["start"], results["rows"][8]["end"]) == (800, 900)
-    assert results["rows"][8]["mae"] == pytest.approx(np.abs(model.predict(inputs[800::4]) - amounts[800::4]).mean())
+    assert results["rows"][8]["mae"] == pytest.approx(
+        np.abs(regressor.predict(inputs[800::4]) - amounts[800::4]).mean()
+    )
 
 
 def test_a_golden_set_without_times_is_weighted_by_the_contexts(model, language):

@@ -4,7 +4,7 @@ from scipy import signal, stats
 
 from tddi.monitoring import distances, two_sample
 from tddi.monitoring.blocks import block_length, blocks, clustering
-from tddi.monitoring.two_sample import DistanceTest, Expected, RiseTest, both_ways
+from tddi.monitoring.two_sample import DistanceTest, RiseTest, both_ways
 
 DISTANCES = [two_sample.KOLMOGOROV_SMIRNOV, two_sample.POPULATION_STABILITY]
 DISTANCES += [two_sample.MAXIMUM_MEAN_DISCREPANCY, two_sample.LONG_TAILED_MMD, two_sample.CLASSIFIER]
@@ -64,21 +64,12 @@ def test_alike_neighbours_raise_no_alarm_and_a_shift_does(distance):
     reference, windows = wandering(1000), wandering(3000, seed=1).reshape(30, 100, 2)
     test = RiseTest(view(reference), clustering(reference)) if distance is None else DistanceTest(reference, distance)
     assert sum(test(view(window)).p_value < 0.05 for window in windows) <= 3
-    assert test(view(windows[0] + [0, -5])).p_value < 0.01
+    assert test(view(windows[0] + [0, -5])).p_value < 0.02
 
 
 def test_the_textbook_test_fails_on_those_windows():
     reference, windows = wandering(1000)[:, 0], wandering(3000, seed=1)[:, 0].reshape(30, 100)
     assert sum(stats.ks_2samp(reference, window).pvalue < 0.05 for window in windows) > 8
-
-
-def test_a_rise_must_pass_what_is_expected_too():
-    expected = Expected(1, between_windows=0.3, between_rows=4)
-    assert expected(np.full((100, 1), 2)).p_value == pytest.approx(stats.norm.sf(2))
-    reference = wandering(500, memory=0)
-    assert RiseTest(reference)(reference[:100] + 1).p_value < 1e-4
-    assert RiseTest(reference, expected=expected)(reference[:100] + 1).p_value > 0.1
-    assert RiseTest(reference + 5, expected=expected)(reference[:100] + 5).p_value > 0.1
 
 
 def test_one_event_that_the_reference_lacks_is_no_alarm():
