@@ -2,19 +2,15 @@
 
 import numpy as np
 
-from tddi.data.copies import fingerprints
 from tddi.data.sequences import Sequences
 
 
 def identities(sequences: Sequences) -> np.ndarray:
-    """A number for each sequence, which its copies share in either precision."""
+    """A number for each sequence, which its exact copies share in either precision."""
     if sequences.values.ndim > 1:
         with np.errstate(over="ignore"):
-            sequences = sequences.holding(sequences.values.astype(np.float32, order="C"))
-    numbers, filled = np.zeros(len(sequences), np.int32), sequences.lengths > 0
-    if filled.any():
-        numbers[filled] = fingerprints(sequences.without_empty())[:, 0]
-    return numbers
+            sequences = sequences.holding(sequences.values.astype(np.float32))
+    return np.array([hash(row.tobytes()) for row in sequences])
 
 
 def without_copies(own: np.ndarray, others: np.ndarray, least: int, keep_floods: bool = False) -> np.ndarray:

@@ -7,6 +7,7 @@ is no drift, so neither test takes the sequences of a window to be independent.
 import numpy as np
 from scipy import special
 
+from tddi.monitoring.blocks import clustering
 from tddi.monitoring.rounding import RELATIVE_TOLERANCE
 from tddi.monitoring.sample import Sample
 from tddi.monitoring.two_sample import Outcome, Outcomes, RiseTest
@@ -26,11 +27,13 @@ class NoveltyJudge:
     def __init__(self, reference: Sample) -> None:
         low, self._median, high = np.quantile(_per_step(reference), [0.1, 0.5, 0.9])
         self._spread = max((high - low) / 2, RELATIVE_TOLERANCE * abs(self._median)) or 1
-        self._tests = {name: RiseTest(view) for name, view in _views(self._scores(reference)).items()}
+        scores = self._scores(reference)
+        self.runs = clustering(scores[:, None])
+        self._tests = {name: RiseTest(view) for name, view in _views(scores).items()}
 
     def __call__(self, window: Sample, among: np.ndarray | None = None) -> Outcomes:
         scores = self._scores(window)
-        alone, views = against_fresh_data(window) or {"discrepancy": all_stranger(scores)}, _views(scores)
+        alone, views = against_fresh_data(window, self.runs) or {"discrepancy": all_stranger(scores)}, _views(scores)
         return {name: max(outcome, self._tests[name](views[name], among)) for name, outcome in alone.items()}
 
     def _scores(self, sample: Sample) -> np.ndarray:
@@ -39,10 +42,10 @@ class NoveltyJudge:
         return normal_scores(np.where(np.isnan(sample.p_values), by_reference, sample.p_values))
 
 
-def against_fresh_data(window: Sample) -> Outcomes:
+def against_fresh_data(window: Sample, runs: float) -> Outcomes:
     """The tests that need no reference, if the model can judge novelty."""
     scores = normal_scores(window.p_values[~np.isnan(window.p_values)])
-    return {"unknown": some_foreign(scores), "discrepancy": all_stranger(scores)} if len(scores) else {}
+    return {"unknown": some_foreign(scores, runs), "discrepancy": all_stranger(scores)} if len(scores) else {}
 
 
 def normal_scores(p_values: np.ndarray) -> np.ndarray:
@@ -55,12 +58,16 @@ def all_stranger(scores: np.ndarray) -> Outcome:
     return Outcome(float(special.ndtr(-scores.mean() / spread)), 0, float(scores.mean()))
 
 
-def some_foreign(scores: np.ndarray) -> Outcome:
-    """Are there more outliers than the mean score of the other sequences explains? A binomial test."""
+def some_foreign(scores: np.ndarray, runs: float = 1) -> Outcome:
+    """Are there more outliers than the mean score of the other sequences explains?
+
+    It is a binomial test in which `runs` neighbouring sequences count as one.
+    """
     outliers = scores > _OUTLYING
     shift = max(np.where(outliers, 0, scores).sum() / max(np.sum(~outliers), 1), 0)
     expected = min(_TAIL_FACTOR * special.ndtr(shift - _OUTLYING), 1)
-    return Outcome(float(special.bdtrc(outliers.sum() - 1, len(scores), expected)), 0, float(outliers.mean()))
+    p_value = special.betainc(outliers.sum() / runs, np.sum(~outliers) / runs + 1, expected) if outliers.any() else 1
+    return Outcome(float(p_value), 0, float(outliers.mean()))
 
 
 def _views(scores: np.ndarray) -> dict[str, np.ndarray]:

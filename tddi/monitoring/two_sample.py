@@ -45,8 +45,8 @@ class Distance:
 KOLMOGOROV_SMIRNOV = Distance(distances.kolmogorov_smirnov, lambda rows: 0.26 / rows**0.5)
 POPULATION_STABILITY = Distance(distances.population_stability, lambda rows: 0.7 / rows**0.5, power=0.5)
 MAXIMUM_MEAN_DISCREPANCY = Distance(distances.maximum_mean_discrepancy, lambda rows: 0.05 / rows)
-# For counts of words, where one document on an odd topic lies far beyond the usual ones.
-LONG_TAILED_MMD = Distance(distances.maximum_mean_discrepancy, lambda rows: 0.1 / rows**0.5, power=0.5)
+# For markers of words, where one document on an odd topic lies far beyond the usual ones.
+LONG_TAILED_MMD = Distance(distances.maximum_mean_discrepancy, lambda rows: 0.14 / rows**0.5, power=0.5)
 CLASSIFIER = Distance(distances.classifier_auc, lambda rows: 0.29 / rows**0.5)
 
 

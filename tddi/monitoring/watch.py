@@ -146,7 +146,7 @@ class Watch:
             outcomes["vocabulary"] = self._vocabulary(self._windows[number].rows)
         if self._reference is None:
             # The stream may be of a new domain from its start, and then it does not differ from itself.
-            outcomes |= against_fresh_data(sample)
+            outcomes |= against_fresh_data(sample, self._novelty.runs if self._usual else 1)
         if number >= self._first_labelled and labelled and len(labelled) >= LEAST_WINDOW:
             outcomes |= self._targets(labelled)
         return outcomes

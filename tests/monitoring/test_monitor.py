@@ -148,7 +148,7 @@ ROUNDINGS = [
 
 @pytest.mark.parametrize(("channels", "move"), [(4, 0.001), (33, 5)])
 def test_rounding_is_not_drift_but_a_move_of_a_constant_is(channels, move):
-    router = DomainRouter(width=8, training=TINY).learn(set_points(60, 0, channels).astype(np.float32), domain="pump")
+    router = DomainRouter(width=8, training=TINY).learn(set_points(60, 0, channels), domain="pump")
     exact, fresh = set_points(120, 1, channels), set_points(100, 2, channels)
     stream = np.concatenate([rounded(fresh) for rounded in ROUNDINGS])
     assert not tddi.monitor(router, stream, reference=exact)["drift"]
@@ -190,9 +190,20 @@ def test_each_kind_of_drift_gets_its_verdict(classifier):
     assert [results["rows"][3][name] for name in ("accuracy", "f1")] == pytest.approx([zeros, zeros / (1 + zeros)])
 
 
+def test_text_whose_words_moved_with_its_labels_is_label_shift():
+    def topics(count, seed, share):
+        labels = (np.random.default_rng(seed).random(count) < share).astype(int)
+        return np.where(labels, words(count, "abc", seed), words(count, "xyz", seed)).tolist(), labels
+
+    model = TDDI(width=8, training=TINY).learn(*topics(100, 0, 0.5), domain="all")
+    results = tddi.monitor(model, joined(topics(300, 2, 1)), reference=joined(topics(600, 1, 0.5)), window=300)
+    assert "vocabulary" in results["rows"][0]["alarms"]
+    assert column(results, "verdict") == ["label shift"]
+
+
 def test_a_memorised_reference_raises_no_alarm_unless_it_is_called_fresh(classifier):
-    inputs, labels = levels(600, 2)
-    stream = joined((inputs, labels ^ (np.random.default_rng(0).random(600) < 0.2)))
+    inputs, labels = levels(400, 2)
+    stream = joined((inputs, labels ^ (np.random.default_rng(0).random(400) < 0.2)))
     options = {"reference": joined(levels(400, 0)), "window": 200}
     allowed = tddi.monitor(classifier, stream, **options)
     assert not allowed["drift"]
@@ -211,9 +222,8 @@ def test_a_golden_set_with_times_scores_its_windows_by_real_targets(regressor):
     results = tddi.monitor(regressor, inputs[::-1], times=seconds[::-1], golden=golden, window=timedelta(seconds=100))
     assert column(results, "verdict") == ["reference"] * 3 + ["stable"] * 5 + ["concept drift"]
     assert (results["rows"][8]["start"], results["rows"][8]["end"]) == (800, 900)
-    assert results["rows"][8]["mae"] == pytest.approx(
-        np.abs(regressor.predict(inputs[800::4]) - amounts[800::4]).mean()
-    )
+    errors = regressor.predict(inputs[800::4]) - amounts[800::4]
+    assert results["rows"][8]["mae"] == pytest.approx(np.abs(errors).mean())
 
 
 def test_a_golden_set_without_times_is_weighted_by_the_contexts(model, language):

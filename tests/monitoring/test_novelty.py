@@ -21,4 +21,5 @@ def test_as_many_outliers_among_ordinary_sequences_are_foreign():
     scores = np.repeat([0, 4], [87, 13])
     expected = stats.binomtest(13, 100, 0.04, alternative="greater").pvalue
     assert some_foreign(scores).p_value == pytest.approx(expected, rel=0.15)
+    assert some_foreign(scores.repeat(5), runs=5).p_value == pytest.approx(expected, rel=0.15)
     assert some_foreign(np.zeros(100)).p_value == 1
