@@ -21,7 +21,7 @@ _LEAST_SHARED = 0.7
 # A reference of a stretch's length is worth this many rows of any one domain; a shorter one has fewer documents too.
 _MOST_ROWS, _GROWTH_OF_ROWS = 200, 1.25
 _DOUBT_WEIGHT, _MOST_DOUBT, _NOVELTY_WEIGHT = 4, 0.3, 1.5
-_USUAL, _SPREAD = 0.7, 0.44
+_USUAL, _SPREAD = 0.7, 0.5
 
 
 class VocabularyTest:
