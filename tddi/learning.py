@@ -39,6 +39,8 @@ def learned(
 
     `distinct` says that the `others` are known to be other domains.
     """
+    if old is not None and old.adaptation is not None and targets.task:
+        old = variant.corrected(old, inputs.without_empty(), targets)
     answers, labels, scale = encoded(targets, variant.schema.labels, old, variant.keeps_target_scale)
     examples = Examples(inputs.without_empty(), answers)
     with seeded(runtime.device, variant.settings.seed, stable_hash(name), old.steps if old else 0) as rng:
@@ -99,7 +101,7 @@ class _Learning:
         variant, context, old = self.variant, self.context, self.update.old
         variant.add_whole_sequences(context, old, examples.inputs)
         self._add_to_direct_head(old, examples)
-        if old is not None:
+        if old is not None and old.direct_statistics:
             self._compare_heads(old, examples)
         else:
             self._compare_heads(context, examples, _IN_SAMPLE_HANDICAP)

@@ -43,8 +43,8 @@ class Snapshot:
         cls, settings: Settings, own: OwnParts, inputs: Sequences, form: Form, targets: Targets, runtime: Runtime
     ) -> Self:
         """With the shared networks trained and frozen, and no context."""
-        answers, labels, _ = encoded(targets, [])
-        schema = Schema(form, labels, targets.per_sequence, targets.task)
+        answers, labels, scale = encoded(targets, [])
+        schema = Schema(form, labels, targets.per_sequence, targets.task, target_scale=scale.tolist())
         examples = Examples(inputs.without_empty(), answers)
         with seeded(runtime.device, settings.seed) as rng:
             variant = variant_for(settings, form).pretrained(settings, own, schema, examples, rng, runtime)
@@ -92,9 +92,8 @@ class Snapshot:
         old, others = self.contexts.get(name), self._others(name)
         sources = {like: self.context(like)} if like else {key: own for key, own in others.items() if own.had_targets}
         with seeded(runtime.device, self.variant.settings.seed, stable_hash(name), old.steps if old else 0) as rng:
-            context = way(
-                Request(self.variant, name, old, others, distinct, sources, inputs.without_empty(), rng, runtime)
-            )
+            inputs = inputs.without_empty()
+            context = way(Request(self.variant, name, old, others, distinct, sources, inputs, rng, runtime, bool(like)))
         context.freeze(runtime.device)
         return replace(self, contexts={**self.contexts, name: context})
 

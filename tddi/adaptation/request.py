@@ -24,6 +24,7 @@ class Request:
         others: The model's other contexts. `distinct` says that they are known to be other domains.
         sources: The contexts whose heads may answer, by name: the one that the user named, or all that had targets.
         inputs: None of them is empty.
+        named: Whether the user named the source, so that pretraining's head may not answer in its place.
     """
 
     variant: Variant
@@ -35,3 +36,4 @@ class Request:
     inputs: Sequences
     rng: np.random.Generator
     runtime: Runtime
+    named: bool = False

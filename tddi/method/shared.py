@@ -14,7 +14,7 @@ from tddi.method.action_model import ActionModel
 from tddi.method.center import Center
 from tddi.method.part import Part
 from tddi.settings import Settings, Task
-from tddi.statistics.table import Table
+from tddi.statistics.table import Stored, Table
 
 if TYPE_CHECKING:
     from tddi.method.terms.term import Term
@@ -42,6 +42,7 @@ class Schema:
         common_spread: In a model of single vectors without a profile, the spreads that all contexts are drawn to.
         direct_head: The name of the head that reads the inputs without the ActionModel, if contexts have one.
         only_direct_head: Whether there is no ActionModel beside it.
+        target_scale: The mean and spread of pretraining's real targets.
     """
 
     form: Form
@@ -61,6 +62,7 @@ class Schema:
     common_spread: list[float] | None = None
     direct_head: str | None = None
     only_direct_head: bool = False
+    target_scale: list[float] | None = None
 
 
 class Shared(nn.Module):
@@ -72,6 +74,7 @@ class Shared(nn.Module):
         prototypes: The mean token embedding of each label.
         background: Each token's share of pretraining's inputs.
         reserved: The hashes of the sequences that pretraining held out.
+        lexicon: Pretraining's processor, cut to its commonest tokens, which a domain without targets is matched to.
     """
 
     prototypes: Tensor
@@ -93,6 +96,7 @@ class Shared(nn.Module):
         size = processor.inputs if processor else center.inputs
         self.register_buffer("prototypes", torch.zeros(len(schema.labels), size, dtype=torch.float32))
         self.background, self.reserved = Table(absent=schema.unseen_share), Table()
+        self.lexicon = Stored()
 
     @property
     def device(self) -> torch.device:

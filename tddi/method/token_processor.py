@@ -26,13 +26,19 @@ class TokenProcessor(Processor):
         counts: How often each token came with each label.
         embedding: A row for each token of `counts.vocabulary`, and a last one for any other token.
         unseen_words: For text with labels, what estimates the embedding of an unseen word for the ActionModel.
+        bigrams: A tally of its tokens' pairs for adapting, where no term of the discrepancy holds one.
     """
 
     def __init__(
-        self, counts: Counts, embedding: Tensor, network: Part, unseen_words: UnseenWords | None = None
+        self,
+        counts: Counts,
+        embedding: Tensor,
+        network: Part,
+        unseen_words: UnseenWords | None = None,
+        bigrams: np.ndarray | None = None,
     ) -> None:
         super().__init__()
-        self.counts, self.network, self.unseen_words = counts, network, unseen_words
+        self.counts, self.network, self.unseen_words, self.bigrams = counts, network, unseen_words, bigrams
         self.embedding = nn.Parameter(embedding)
 
     @property
@@ -70,7 +76,18 @@ class TokenProcessor(Processor):
     def tensors(self) -> dict[str, Tensor]:
         counts = {"counts": self.counts} | ({"unseen_words": self.unseen_words.counts} if self.unseen_words else {})
         arrays = {f"{group}.{name}": array for group, own in counts.items() for name, array in own.arrays().items()}
+        arrays |= {} if self.bigrams is None else {"bigrams": self.bigrams}
         return self.state_dict() | {name: torch.from_numpy(array) for name, array in arrays.items()}
+
+    def renamed(self, keys: np.ndarray, known: np.ndarray) -> "TokenProcessor":
+        """One that reads each of `keys` as this one reads the same entry of `known`, and has seen no other token."""
+        rows = self.rows(known)
+        keys, rows = keys[rows < len(self.counts.vocabulary)], rows[rows < len(self.counts.vocabulary)]
+        token, label, count = self.counts.pairs[np.isin(self.counts.pairs[:, 0], rows)].T
+        key_of = np.zeros(len(self.counts.vocabulary), np.int64)
+        key_of[rows] = keys
+        embedding = take(self.embedding.detach(), np.append(rows[np.argsort(keys)], len(key_of)))
+        return TokenProcessor(Counts.tally(key_of[token], label, count), embedding, self.network, self.unseen_words)
 
     def training_rows(self, train: Examples, held_out: Examples) -> tuple[Examples, Examples, Tensor | None]:
         """Both parts as rows of the embedding; and an estimate of each known word as if unseen, then of each unseen."""

@@ -11,14 +11,15 @@ from torch import Tensor, nn
 
 from tddi.data.arrays import take
 from tddi.data.sequences import Examples, Sequences
-from tddi.data.targets import Label
+from tddi.data.targets import Label, Targets
 from tddi.data.tokenizer import stable_hash
-from tddi.method import action_model, refine
+from tddi.method import action_model, guesses, refine
 from tddi.method.center import PAST, Center, log_ratio
 from tddi.method.context import Context, group_of
 from tddi.method.direct_heads.of_sequences import TokenClassifier, TokenRegressor
 from tddi.method.direct_heads.of_steps import Tagger, TokenMeans
 from tddi.method.head import AdapterHead
+from tddi.method.lexicon import lexicon
 from tddi.method.memory import Memory
 from tddi.method.objective import TokenObjective
 from tddi.method.part import Ball, Part, Windowed, perceptron
@@ -32,6 +33,7 @@ from tddi.method.token_processor import TokenProcessor
 from tddi.method.unseen_words import UnseenWords
 from tddi.method.variant import HELD_OUT_STEPS, OwnParts, Update, Variant
 from tddi.settings import Settings
+from tddi.statistics.bigrams import tallied
 from tddi.statistics.counts import MOST_TOKENS, Counts
 from tddi.training.batches import hold_out, hold_out_reserved, piece_hashes
 from tddi.training.job import Job, Runtime
@@ -141,6 +143,8 @@ class Tokens(Variant):
         )
         self.shared.to(runtime.device)
         self._keep_what_contexts_need(processor.to(runtime.device), rows.inputs, runtime)
+        if schema.task:
+            self.shared.lexicon.tensors = lexicon(processor, train.inputs)
         return self
 
     @staticmethod
@@ -199,9 +203,12 @@ class Tokens(Variant):
     def fit(self, update: Update) -> Context:
         old, labels, train = update.old, update.labels, update.train
         head = AdapterHead(self.shared.action_model.output, len(labels)) if self._may_have_a_head(labels) else None
-        if old is None:
-            statistics = self._step_statistics(None, train.inputs)
+        # The networks of a context that only routed so far start as a new one's.
+        routed = old if old is not None and guesses.is_blank(old.processor) else None
+        if old is None or routed:
+            statistics = self._step_statistics(routed, train.inputs)
             context = Context(self._new_processor(train, labels), head, labels, statistics, steps=train.size)
+            update = replace(update, old=None)
         else:
             context = replace(old, head=head, labels=labels)
             self.absorb(context, train, deepcopy(old.processor.network))
@@ -215,7 +222,10 @@ class Tokens(Variant):
             refine.refine(self, context, update if mistaken.all() else replace(update, train=train.select(mistaken)))
         if head is not None and not labels and not head.bias.any():
             context.head = None
-        return context
+        return guesses.resumed(routed, context) if routed else context
+
+    def corrected(self, context: Context, inputs: Sequences, targets: Targets) -> Context:
+        return guesses.corrected(self.shared, context, inputs, targets)
 
     def absorb(self, context: Context, examples: Examples, network: Part | None = None) -> None:
         old, prototypes = context.processor, self.prototypes(context.labels)
@@ -224,7 +234,8 @@ class Tokens(Variant):
         rows = np.append(old.rows(counts.vocabulary), len(old.counts.vocabulary))
         words = old.unseen_words and UnseenWords.of(counts, examples.inputs, prototypes, (old.unseen_words, old.counts))
         embedding = counts.least_squares(prototypes) + take(learned, rows)
-        context.processor = TokenProcessor(counts, embedding, network or old.network, words)
+        bigrams = None if old.bigrams is None else tallied(examples.inputs, old.bigrams)
+        context.processor = TokenProcessor(counts, embedding, network or old.network, words, bigrams)
         context.statistics, context.steps = (
             self._step_statistics(context, examples.inputs),
             context.steps + examples.size,
@@ -240,7 +251,9 @@ class Tokens(Variant):
             {key: own.numpy() for key, own in group_of(saved, name).items()} for name in ("counts", "unseen_words")
         )
         words = UnseenWords(Counts(**clues), self.prototypes(labels)) if clues else None
-        processor = TokenProcessor(Counts(**counts), saved["embedding"], deepcopy(self.shared.processor), words)
+        bigrams = saved["bigrams"].numpy() if "bigrams" in saved else None
+        network = deepcopy(self.shared.processor)
+        processor = TokenProcessor(Counts(**counts), saved["embedding"], network, words, bigrams)
         processor.network.load_state_dict(group_of(saved, "network"))
         head = AdapterHead(self.shared.action_model.output, len(labels)) if saved_head else None
         if head is not None:
@@ -278,7 +291,9 @@ class Tokens(Variant):
         """Each token starts at the mean prototype of its labels."""
         counts, spells = self._bounded(Counts.of(train)), self.schema.spelled and self.schema.task == "classes"
         words = UnseenWords.of(counts, train.inputs, prototypes) if spells else None
-        return TokenProcessor(counts, counts.least_squares(prototypes), network, words)
+        # The bottom-up term of text counts pairs of lower-case words, and the embedding tells cases apart.
+        bigrams = tallied(train.inputs) if self.schema.spelled and self.schema.task else None
+        return TokenProcessor(counts, counts.least_squares(prototypes), network, words, bigrams)
 
     def _bounded(self, counts: Counts) -> Counts:
         """An endless stream brings endless new tokens. Without a task, the rare ones matter less."""

@@ -10,7 +10,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from tddi.data.sequences import Examples, Sequences
-from tddi.data.targets import Label
+from tddi.data.targets import Label, Targets
 from tddi.method.center import Distance
 from tddi.method.context import Context, Statistics
 from tddi.method.direct_heads import DirectHead, direct_head_of
@@ -127,6 +127,10 @@ class Variant(ABC):
     def has_steps(self, context: Context) -> bool:
         """False for a context of single vectors."""
         return True
+
+    def corrected(self, context: Context, inputs: Sequences, targets: Targets) -> Context:
+        """A context that began without targets, made ready to learn from these."""
+        return context
 
     @classmethod
     @abstractmethod

@@ -18,7 +18,7 @@ from tddi.data.tokenizer import stable_hash
 
 _DISCOUNT, _STRENGTH = 0.9, 5.0
 _MOST_GRAMS = 2**16
-_START = -(2**62)
+START = -(2**62)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +111,7 @@ class Reading:
 
 
 def _grams(symbols: Sequences, order: int) -> np.ndarray:
-    grams = np.full((order, symbols.size), _START)
+    grams = np.full((order, symbols.size), START)
     for age in range(min(order, symbols.size)):
         np.copyto(grams[-1 - age, age:], symbols.values[: symbols.size - age], where=symbols.positions[age:] >= age)
     return grams.T

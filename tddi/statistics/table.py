@@ -1,4 +1,4 @@
-"""Frozen maps from 64-bit keys."""
+"""Frozen maps from 64-bit keys, and other arrays that are saved with the networks."""
 
 from functools import cached_property
 from typing import Any
@@ -79,3 +79,17 @@ class Table(nn.Module):
 
     def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *args: Any) -> None:
         self._hold(state_dict[f"{prefix}hashes"].numpy(), state_dict[f"{prefix}numbers"].numpy())
+
+
+class Stored(nn.Module):
+    """Named tensors of any shape, on the CPU. A model that was saved without them loads with none."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.tensors: dict[str, Tensor] = {}
+
+    def _save_to_state_dict(self, destination: dict[str, Tensor], prefix: str, keep_vars: bool) -> None:
+        destination.update({prefix + name: tensor for name, tensor in self.tensors.items()})
+
+    def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *args: Any) -> None:
+        self.tensors = {name.removeprefix(prefix): part for name, part in state_dict.items() if name.startswith(prefix)}
