@@ -40,8 +40,8 @@ class Snapshot:
         cls, settings: Settings, own: OwnParts, inputs: Sequences, form: Form, targets: Targets, runtime: Runtime
     ) -> Self:
         """With the shared networks trained and frozen, and no context."""
-        answers, labels, _ = encoded(targets, [])
-        schema = Schema(form, labels, targets.per_sequence, targets.task)
+        answers, labels, scale = encoded(targets, [])
+        schema = Schema(form, labels, targets.per_sequence, targets.task, target_scale=scale.tolist())
         examples = Examples(inputs.without_empty(), answers)
         with seeded(runtime.device, settings.seed) as rng:
             variant = variant_for(settings, form).pretrained(settings, own, schema, examples, rng, runtime)
