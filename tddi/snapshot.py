@@ -93,7 +93,8 @@ class Snapshot:
             raise ValueError(f"like must name another context that has a head, but got {like!r}")
         sources = {like: others[like]} if like else {key: own for key, own in others.items() if own.had_targets}
         with seeded(runtime.device, self.variant.settings.seed, stable_hash(name), old.steps if old else 0) as rng:
-            request = Request(self.variant, name, old, others, distinct, sources, inputs.without_empty(), rng, runtime)
+            inputs = inputs.without_empty()
+            request = Request(self.variant, name, old, others, distinct, sources, inputs, rng, runtime, bool(like))
             context = adapted(request, or_headless)
         context.freeze(runtime.device)
         return replace(self, contexts={**self.contexts, name: context})
