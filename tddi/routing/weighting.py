@@ -25,11 +25,10 @@ _MOST_NEWTON_STEPS, _TOLERANCE = 50, 1e-4
 
 
 class _Contests(NamedTuple):
-    """`leads` is `[trials, rivals, terms]`. A rival stands for `copies` contexts, and a trial counts by its `share`."""
+    """`leads` is `[trials, rivals, terms]`, and a rival stands for `copies` contexts."""
 
     leads: np.ndarray
     copies: np.ndarray
-    shares: np.ndarray
 
 
 def fit_weights(shared: Shared, contexts: Sequence[Context]) -> tuple[dict[str, float], float]:
@@ -43,7 +42,7 @@ def fit_weights(shared: Shared, contexts: Sequence[Context]) -> tuple[dict[str, 
         first = profiles(shared.terms)[0]
         strengths = np.array([first.prior_of_fixed, *(term.prior_strength for term in fitted)])
         # Near rivals decide who wins, so only the temperature allows for the crowd of far ones.
-        factors = _tempered(_most_probable(found.leads, found.copies.clip(max=1), found.shares, strengths), found)
+        factors = _tempered(_most_probable(found.leads, found.copies.clip(max=1), strengths), found)
         if np.mean((found.leads @ factors < 0).any(1)) > first.sharpens_below_error:
             factors /= max(1, factors.min())
         factors *= _SOFTENING_IN_A_CROWD if len(contexts) > 1 + 2 * RIVALS else 1
@@ -55,11 +54,11 @@ def fit_weights(shared: Shared, contexts: Sequence[Context]) -> tuple[dict[str, 
 
 def _tempered(factors: np.ndarray, found: _Contests) -> np.ndarray:
     strength = np.array([_PRIOR_STRENGTH_OF_TEMPERATURE])
-    return factors * _most_probable(found.leads @ factors[:, None], found.copies, found.shares, strength)
+    return factors * _most_probable(found.leads @ factors[:, None], found.copies, strength)
 
 
 def _pooled(trials: Sequence[Trials], most: int) -> _Contests | None:
-    """Each context's latest trials against a rival. Those against fewer than it has now were easier, and count less."""
+    """Each context's latest trials against a rival."""
     contested = [(own, np.flatnonzero(own["rivals"].any(1))) for own in trials if "rivals" in own]
     if not (contested := [(own, rows) for own, rows in contested if len(rows)]):
         return None
@@ -70,10 +69,10 @@ def _pooled(trials: Sequence[Trials], most: int) -> _Contests | None:
     copies, crowds = (rivals != 0).astype(float), crowds.clip(max=len(trials) - 1)
     drawn, nearest = copies[:, :RIVALS], copies[:, RIVALS:]
     drawn *= ((crowds - nearest.sum(1)) / drawn.sum(1).clip(1))[:, None]
-    return _Contests(leads.astype(np.float32), copies, (crowds / crowds.max()) ** 2)
+    return _Contests(leads.astype(np.float32), copies)
 
 
-def _most_probable(leads: np.ndarray, copies: np.ndarray, shares: np.ndarray, strengths: np.ndarray) -> np.ndarray:
+def _most_probable(leads: np.ndarray, copies: np.ndarray, strengths: np.ndarray) -> np.ndarray:
     """The factors `a`, by Newton's method."""
     # Trials go last, which makes the sums quick.
     leads, absent = np.ascontiguousarray(leads.T, np.float64), -np.log(copies.T.clip(1e-300))
@@ -84,16 +83,15 @@ def _most_probable(leads: np.ndarray, copies: np.ndarray, shares: np.ndarray, st
         top = logits.max(0, initial=0)
         odds = np.exp(logits - top)
         totals = odds.sum(0) + np.exp(-top)
-        return shares @ (top + np.log(totals)) + strengths @ (factors - np.log(factors)), odds / totals
+        return np.sum(top + np.log(totals)) + strengths @ (factors - np.log(factors)), odds / totals
 
     factors = np.ones(len(strengths))
     loss, probabilities = loss_and_probabilities(factors)
     for _ in range(_MOST_NEWTON_STEPS):
         weighted = leads * probabilities
         expected = weighted.sum(1)
-        gradient = strengths * (1 - 1 / factors) - expected @ shares
-        hessian = (weighted * shares).reshape(flat.shape) @ flat.T - (expected * shares) @ expected.T
-        hessian += np.diag(strengths / factors**2)
+        gradient = strengths * (1 - 1 / factors) - expected.sum(1)
+        hessian = weighted.reshape(flat.shape) @ flat.T - expected @ expected.T + np.diag(strengths / factors**2)
         step = np.linalg.solve(hessian, gradient)
         if gradient @ step < _TOLERANCE:
             break

@@ -72,14 +72,14 @@ def test_a_weight_that_the_user_sets_is_not_fitted():
 def test_the_fitted_weights_maximise_their_posterior():
     rng = np.random.default_rng(0)
     leads, copies = rng.normal([2, 0.2, 1], [1, 3, 1], size=(300, 8, 3)), rng.integers(3, size=(300, 8))
-    strengths, shares = np.array([2.0, 6, 10]), rng.random(300)
+    strengths = np.array([2.0, 6, 10])
 
     def loss(logarithms):
         odds = 1 + (copies * np.exp(-leads @ np.exp(logarithms))).sum(1)
-        return shares @ np.log(odds) + strengths @ (np.exp(logarithms) - logarithms)
+        return np.log(odds).sum() + strengths @ (np.exp(logarithms) - logarithms)
 
     expected = np.exp(minimize(loss, np.zeros(3)).x)
-    np.testing.assert_allclose(_most_probable(leads, copies, shares, strengths), expected, rtol=0.01)
+    np.testing.assert_allclose(_most_probable(leads, copies, strengths), expected, rtol=0.01)
 
 
 @pytest.mark.parametrize(

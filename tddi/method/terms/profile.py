@@ -139,7 +139,7 @@ class TokenProfile(Profile, ABC):
     """Its temperature is `temperature * (length / 12)^growth`: the tokens of a sequence share a topic."""
 
     leads, prior_of_fixed = True, 30.0
-    prior_strength: float = 30.0
+    prior_strength: float = 16.0
     temperature: float = 12.5
     growth: float = 0.4
 
