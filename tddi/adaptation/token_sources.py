@@ -1,19 +1,22 @@
 """The known domains that new tokens can be matched to: contexts that had targets, and pretraining."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from tddi.adaptation.request import AdaptationError, Request
-from tddi.data.arrays import find
+from tddi.data.arrays import find, take
 from tddi.method.context import Context
 from tddi.method.terms.bottom_up import NGrams
+from tddi.method.token_processor import TokenProcessor
 from tddi.method.variant import Variant
 from tddi.statistics.bigrams import Bigrams
 from tddi.statistics.counts import Counts
 from tddi.statistics.matching import MOST_TOKENS
 from tddi.statistics.ngrams import IDS, START
+
+_BORROWED = -(2**61)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +49,8 @@ class Source:
 def sources_of(request: Request) -> list[Source]:
     """The contexts of `request.sources` that can serve, and last pretraining."""
     pretraining = _pretraining(request.variant)
-    tallies = {name: _tally(context, pretraining) for name, context in request.sources.items()}
-    sources = [Source(name, request.sources[name], tally) for name, tally in tallies.items() if tally is not None]
+    found = (_source(request.variant, name, context, pretraining) for name, context in request.sources.items())
+    sources = [source for source in found if source is not None]
     if pretraining is not None and not request.named:
         sources.append(pretraining)
     if not sources:
@@ -69,29 +72,35 @@ def _pretraining(variant: Variant) -> Source | None:
     return Source(None, context, context.processor.bigrams)
 
 
-def _tally(context: Context, pretraining: Source | None) -> np.ndarray | None:
+def _source(variant: Variant, name: str, context: Context, pretraining: Source | None) -> Source | None:
     if not context.has_head:
         return None
-    if context.processor.bigrams is not None:
-        return context.processor.bigrams
-    if (own := context.statistics.get(NGrams.name, {}).get(IDS.name)) is not None:
-        return own
-    return None if pretraining is None else _through_labels(pretraining, context.processor.counts)
+    for tally in (context.processor.bigrams, context.statistics.get(NGrams.name, {}).get(IDS.name)):
+        if tally is not None:
+            return Source(name, context, tally)
+    return _through_labels(name, context, pretraining) if pretraining and not variant.schema.spelled else None
 
 
-def _through_labels(pretraining: Source, counts: Counts) -> np.ndarray | None:
+def _through_labels(name: str, context: Context, pretraining: Source) -> Source | None:
     """A cloze context counts no pairs. It borrows pretraining's: its tokens stand in for those of the same labels."""
-    (keys, labels), (own_keys, own_labels) = _namers(pretraining.context.processor.counts), _namers(counts)
+    first, own = pretraining.context.processor, context.processor
+    (keys, labels), (own_keys, own_labels) = _namers(first.counts), _namers(own.counts)
     shared, places, own_places = np.intersect1d(labels, own_labels, return_indices=True)
     if len(shared) < 2:
         return None
-    order = np.argsort(keys[places])
-    known, own = np.append(START, keys[places][order]), np.append(START, own_keys[own_places][order])
-    order = np.argsort(known)
-    found = find(known[order], pretraining.tally[:, :2])
-    # Tokens that the context lacks keep apart under other keys, so that they can still be told from the rest.
-    renamed = np.where(found < len(known), own[order].take(found, mode="clip"), ~pretraining.tally[:, :2])
-    return np.column_stack([renamed, pretraining.tally[:, 2]])
+    known, renamed = np.append(START, keys[places]), np.append(START, own_keys[own_places])
+    order, pairs = np.argsort(known), pretraining.tally[:, :2]
+    found = find(known[order], pairs)
+    # The tokens that it lacks come along under keys that no input has, so that new tokens can be matched to them too.
+    pairs = np.where(found < len(known), renamed[order].take(found, mode="clip"), pairs ^ _BORROWED)
+    lacking = np.setdiff1d(np.arange(len(keys)), places)
+    if first.pointwise and len(lacking):
+        added = keys[lacking] ^ _BORROWED
+        counts = own.counts + Counts.tally(added, labels[lacking], np.full(len(added), 2))
+        embedding = take(own.embedding, own.rows(np.append(counts.vocabulary, START)))
+        embedding[find(counts.vocabulary, added)] = take(first.embedding, first.rows(keys[lacking]))
+        context = replace(context, processor=TokenProcessor(counts, embedding, own.network).requires_grad_(False))
+    return Source(name, context, np.column_stack([pairs, pretraining.tally[:, 2]]))
 
 
 def _namers(counts: Counts) -> tuple[np.ndarray, np.ndarray]:

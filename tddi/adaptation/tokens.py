@@ -1,6 +1,7 @@
 """Adapt ids and text: read each new token as a known one, so that a known domain's embedding and head answer.
 
-A context's `input_map` holds the tally `bigrams` of its inputs, and the `keys` that are read as the tokens `known`.
+A context's `input_map` holds the tally `bigrams` of its inputs, the `keys` that are read as the tokens `known`, and
+what the networks `expected` in their places.
 """
 
 from collections import ChainMap, defaultdict
@@ -10,13 +11,14 @@ from functools import partial
 import numpy as np
 
 from tddi.adaptation.borrowing import Borrowing
+from tddi.adaptation.expectations import expected, rematched
 from tddi.adaptation.request import AdaptationError, Request
 from tddi.adaptation.token_search import Finding, search, unchanged, unsettled
 from tddi.adaptation.token_sources import Source, sources_of
 from tddi.data.arrays import find
 from tddi.data.sequences import Sequences
 from tddi.method import prediction
-from tddi.method.context import Context
+from tddi.method.context import Context, Statistics, group_of
 from tddi.method.guesses import blank_processor
 from tddi.method.terms.top_down import TopDown
 from tddi.method.token_processor import TokenProcessor
@@ -26,8 +28,9 @@ from tddi.statistics.match_fit import ENOUGH, Match, mean_and_error
 
 # In standard errors: how far a small update may fall short before its map is in doubt.
 _DOUBT = 3.0
-# A direct head forgets its guesses once the map has changed for this share of the data.
-_STALE_SHARE = 0.05
+# What was guessed under an old map is dropped once the map has changed for this share of the data.
+_STALE_SHARE = 0.1
+_ROUNDS = 2
 _ENOUGH_TO_SEARCH = 1000
 # A direct head that copies the network is behind it, until targets show otherwise.
 _SLIGHTLY_WORSE = 1e-6
@@ -37,7 +40,8 @@ def adapted(request: Request) -> Context:
     """A context that answers with a source's head, or an `AdaptationError`."""
     sources, borrowing = sources_of(request), Borrowing(request)
     before = request.old.input_map["bigrams"] if request.old else None
-    tried = _continued(request, sources) or search(
+    continued = _continued(request, sources)
+    finding = continued or search(
         request.name,
         sources,
         tallied(borrowing.train.inputs, before),
@@ -46,16 +50,24 @@ def adapted(request: Request) -> Context:
         partial(_earlier, request.old),
         request.rng,
     )
+    agrees = request.old is not None and _agrees(request.old, finding)
+    sums = group_of(request.old.input_map, "expected") if request.old and agrees else {}
+    unread = request.inputs
+    if finding.renumbers and not continued:
+        finding, sums = _refined(request, finding, borrowing.train.inputs, sums, _ROUNDS)
+        unread = borrowing.held_out.inputs
     # Trials need a map that has not seen the held-out rows, and answers the best one.
-    context, tally = borrowing.context(_processor(tried)), tallied(request.inputs, before)
-    match = tried.match.on(Bigrams.of(tally, matching.MOST_TOKENS))
-    finding = replace(tried, match=match.completed() if tried.renumbers else match)
+    context, tally = borrowing.context(_processor(finding)), tallied(request.inputs, before)
+    context.input_map = {"bigrams": tally}
+    if finding.renumbers:
+        finding = replace(finding, match=finding.match.on(Bigrams.of(tally, matching.MOST_TOKENS)))
+        finding, sums = _refined(request, finding, unread, sums, rounds=1)
+        context.input_map |= dict(zip(("keys", "known"), _read_as(finding), strict=True))
+        context.input_map |= {f"expected.{name}": array for name, array in sums.items()}
     source = finding.source.context
     context.processor, context.head, context.labels = _processor(finding), source.head, source.labels
     context.target_scale = source.target_scale
-    keys, known = _read_as(finding)
-    context.input_map = {"bigrams": tally} | ({"keys": keys, "known": known} if finding.renumbers else {})
-    _give_direct_head(request, context, finding)
+    _give_direct_head(request, context, finding, request.old.direct_statistics if request.old and agrees else {})
     context.adaptation = {
         "like": finding.source.like,
         "had_targets": False,
@@ -109,7 +121,7 @@ def _read_as(finding: Finding) -> tuple[np.ndarray, np.ndarray]:
     """Sorted new keys, and the known key of each. If most tokens keep their names, so do those not yet seen."""
     match, vocabulary = finding.match, finding.source.context.processor.counts.vocabulary
     keys, known = match.keys, match.known_keys
-    if matching.kept_share(match.new, match.known, match.found) > 0.5:
+    if match.keeps_names:
         rest = np.setdiff1d(vocabulary, np.append(keys, known))
         keys, known = np.append(keys, rest), np.append(known, rest)
     order = np.argsort(keys)
@@ -120,14 +132,14 @@ def _processor(finding: Finding) -> TokenProcessor:
     known = finding.source.context.processor
     if not finding.renumbers:
         return known
-    processor, match = known.renamed(*_read_as(finding)), finding.match
-    if matching.kept_share(match.new, match.known, match.found) <= 0.5:
+    processor = known.renamed(*_read_as(finding))
+    if not finding.match.keeps_names:
         # Spelling no longer says what an unseen word is like.
         processor.unseen_words = None
     return processor
 
 
-def _give_direct_head(request: Request, context: Context, finding: Finding) -> None:
+def _give_direct_head(request: Request, context: Context, finding: Finding, kept: Statistics) -> None:
     """The source's own or, since its features read the tokens' names, one that is fitted to the source's answers."""
     shared, head, source = request.variant.shared, request.variant.direct_head, finding.source.context
     if head is None:
@@ -143,7 +155,6 @@ def _give_direct_head(request: Request, context: Context, finding: Finding) -> N
     guesses = (
         prediction.answers(shared, source, mapped) if direct else prediction.network_answers(shared, context, inputs)
     )
-    kept = request.old.direct_statistics if request.old and _agree(request.old, context, finding) else {}
     context.direct_statistics = head.add(kept, inputs, guesses)
     context.head_errors = source.head_errors if direct else np.array([0.0, _SLIGHTLY_WORSE])
 
@@ -158,8 +169,8 @@ def _translated(inputs: Sequences, context: Context) -> Sequences:
     return replace(inputs, values=values, words=words)
 
 
-def _agree(old: Context, context: Context, finding: Finding) -> bool:
-    """Whether the old context read nearly all the data as the new one does."""
+def _agrees(old: Context, finding: Finding) -> bool:
+    """Whether the old context read nearly all the data as the finding does, so that what it guessed still holds."""
     if old.adaptation is None or old.adaptation["like"] != finding.source.like:
         return False
     match = finding.match
@@ -168,6 +179,17 @@ def _agree(old: Context, context: Context, finding: Finding) -> bool:
         return earlier is None and not finding.renumbers
     changed = (earlier.found != match.found) & (earlier.found != match.known.other)
     return match.share(np.flatnonzero(changed)) < _STALE_SHARE
+
+
+def _refined(
+    request: Request, finding: Finding, inputs: Sequences, earlier: Statistics, rounds: int
+) -> tuple[Finding, Statistics]:
+    """After the networks have had their say on these inputs; and `earlier` with what they expected."""
+    shared = request.variant.shared
+    for _ in range(rounds):
+        sums = expected(shared, _processor(finding), inputs, earlier)
+        finding = replace(finding, match=rematched(shared, finding.source.context, finding.match, sums))
+    return finding, sums
 
 
 def _described(finding: Finding) -> str:

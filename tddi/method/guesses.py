@@ -47,14 +47,16 @@ def corrected(shared: Shared, context: Context, inputs: Sequences, targets: Targ
         adaptation |= {"like": [], "family": None, "map": None, "unsettled": None}
         bare = replace(context, processor=blank_processor(shared), head=None, labels=[], direct_statistics={})
         return replace(bare, adaptation=adaptation, input_map={}, head_errors=np.zeros(2), gradient_steps=0)
-    processor = context.processor
-    guessed = context.input_map.get(
-        "guessed", np.zeros(0, np.int64) if context.had_targets else processor.counts.vocabulary
-    )
+    processor, vocabulary = context.processor, context.processor.counts.vocabulary
+    guessed = context.input_map.get("guessed", vocabulary[:0] if context.had_targets else vocabulary)
     if targets.task == "classes" and not targets.per_sequence:
         given = Counts.of(Examples(inputs, targets.among(shared.schema.labels + context.labels)[0]))
-        processor = _without(processor, np.intersect1d(guessed, _contradicted(processor.counts, given)))
-    input_map = {"guessed": np.setdiff1d(np.intersect1d(guessed, processor.counts.vocabulary), inputs.values)}
+        kept = np.setdiff1d(vocabulary, np.intersect1d(guessed, _contradicted(processor.counts, given)))
+        vocabulary = kept if len(kept) else vocabulary
+    bigrams = context.input_map.get("bigrams", processor.bigrams) if shared.schema.spelled else None
+    processor = processor.renamed(vocabulary, vocabulary)
+    processor.bigrams = bigrams
+    input_map = {"guessed": np.setdiff1d(guessed, inputs.values)}
     return replace(context, processor=processor, adaptation=adaptation, input_map=input_map)
 
 
@@ -84,8 +86,3 @@ def _contradicted(guesses: Counts, given: Counts) -> np.ndarray:
     guessed = shares[find(codes[order], given.vocabulary[given_token] * MIXER + given_label)]
     usual = np.bincount(given_label, given_count)[given_label] / given.total
     return given.vocabulary[np.bincount(given_token, given_count * np.log(_SLIP + (1 - _SLIP) * guessed / usual)) < 0]
-
-
-def _without(processor: TokenProcessor, keys: np.ndarray) -> TokenProcessor:
-    kept = np.setdiff1d(processor.counts.vocabulary, keys)
-    return processor.renamed(kept, kept) if len(keys) and len(kept) else processor

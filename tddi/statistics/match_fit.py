@@ -57,6 +57,10 @@ class Match:
             np.average(self._log_lifts(self._symbols[pairs.row], self._symbols[pairs.col]), weights=pairs.data)
         )
 
+    @property
+    def keeps_names(self) -> bool:
+        return matching.keeps_names(self.new, self.known, self.found)
+
     def completed(self) -> Match:
         """With the rarer tokens too, and each token's match checked against all of its neighbours'."""
         found = matching.grown(self.new, self.known, self.found)

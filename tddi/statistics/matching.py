@@ -13,17 +13,18 @@ from tddi.statistics.bigrams import Bigrams
 
 MOST_TOKENS = 3000
 _CORE, _SOFT_STEPS, _SINKHORN_STEPS = 192, 30, 10
-_GROWTH, _CANDIDATES = 2, 8
-# The shape of the gamma distribution by which a token's frequency may differ between domains.
-_SHAPE = 8.0
+_CANDIDATES = 8
+# The shape of the gamma distribution by which a token's frequency may differ between domains. A strict one keeps
+# common tokens from locking on to a rare phrase; but where most tokens keep their names, the topic has moved.
+_STRICT, _LOOSE = 300.0, 4.0
 # In nats: the log-prior of leaving a token unmatched; and what favours its namesake, if most tokens keep their names.
-_UNMATCHED, _NAMESAKE = -8.0, 12.0
+_UNMATCHED, _NAMESAKE = -4.0, 12.0
 
 
 def core_map(new: Bigrams, known: Bigrams, rng: np.random.Generator, noise: float) -> np.ndarray:
     """A map of the commonest tokens, by graduated assignment from their frequencies. `noise` varies the start."""
     small, target = new.first(_CORE), known.first(_CORE * 3 // 2)
-    lifts, pairs, prior = np.exp(target.log_lifts), small.pairs.toarray(), _log_prior(small, target)
+    lifts, pairs, prior = np.exp(target.log_lifts), small.pairs.toarray(), _log_prior(small, target, 2 * _LOOSE)
     soft = _balanced(3 * prior + noise * rng.normal(size=prior.shape))
     for step in range(_SOFT_STEPS):
         evidence = pairs @ np.log(soft @ lifts.T) + pairs.T @ np.log(soft @ lifts)
@@ -39,15 +40,29 @@ def core_map(new: Bigrams, known: Bigrams, rng: np.random.Generator, noise: floa
 def grown(new: Bigrams, known: Bigrams, found: np.ndarray) -> np.ndarray:
     """The map of all tokens that follows from one of the commonest."""
     while len(found) < len(new.keys):
-        found = improved(new.first(_GROWTH * len(found)), known, found)
+        found = improved(new.first(2 * len(found)), known, found)
     return found
 
 
-def improved(new: Bigrams, known: Bigrams, found: np.ndarray, extra: np.ndarray | float = 0) -> np.ndarray:
-    """Each token's best match while its neighbours keep theirs. `extra` is added to `scores`."""
-    gains, namesakes = scores(new, known, found) + extra, known.symbols(new.keys)
-    if kept_share(new, known, found) > 0.5:
-        gains[np.arange(len(gains)), namesakes] += _NAMESAKE
+def improved(
+    new: Bigrams,
+    known: Bigrams,
+    found: np.ndarray,
+    weights: np.ndarray | None = None,
+    evidence: np.ndarray | float = 0.0,
+) -> np.ndarray:
+    """Each token's best match while its neighbours keep theirs.
+
+    With `weights`, each token's pairs count so much, beside the log-likelihoods `evidence`, `[new, known tokens]`.
+    """
+    gains = scores(new, known, found)
+    if weights is not None:
+        before, prior = gains[:, :-1].max(1), _prior_under(new, known, found)[:, :-1]
+        gains[:, :-1] = prior + weights[:, None] * (gains[:, :-1] - prior) + evidence
+        # The evidence is known only up to a constant a row, so the pairs alone say whether a token has any match.
+        gains[:, -1] += gains[:, :-1].max(1) - before
+    if keeps_names(new, known, found):
+        gains[np.arange(len(gains)), known.symbols(new.keys)] += _NAMESAKE
     return _assigned(gains)
 
 
@@ -58,8 +73,8 @@ def scores(new: Bigrams, known: Bigrams, found: np.ndarray) -> np.ndarray:
     `log prior(i, j) + sum over k of n(i, k) L(j, m(k)) + n(k, i) L(m(k), j)`.
     """
     symbols = all_symbols(new, known, found)
-    evidence = new.pairs @ known.log_lifts_by_later[symbols] + new.pairs.T @ known.log_lifts[symbols]
-    return evidence[:-2, :-1] + _log_prior(new, known)
+    evidence = (new.pairs @ known.log_lifts_by_later[symbols] + new.pairs.T @ known.log_lifts[symbols])[:-2, :-1]
+    return evidence + _prior_under(new, known, found)
 
 
 def all_symbols(new: Bigrams, known: Bigrams, found: np.ndarray) -> np.ndarray:
@@ -67,18 +82,22 @@ def all_symbols(new: Bigrams, known: Bigrams, found: np.ndarray) -> np.ndarray:
     return np.concatenate([found, np.full(new.edge - len(found), known.other), [known.edge]])
 
 
-def kept_share(new: Bigrams, known: Bigrams, found: np.ndarray) -> float:
-    """The share of the matched data whose tokens are matched to their namesakes."""
+def keeps_names(new: Bigrams, known: Bigrams, found: np.ndarray) -> bool:
+    """Whether the tokens of most of the matched data are matched to their namesakes."""
     counts = new.counts[: len(found)] * (found != known.other)
-    return float(counts @ (found == known.symbols(new.keys[: len(found)])) / max(counts.sum(), 1))
+    return bool(2 * counts @ (found == known.symbols(new.keys[: len(found)])) > counts.sum())
 
 
-def _log_prior(new: Bigrams, known: Bigrams) -> np.ndarray:
+def _prior_under(new: Bigrams, known: Bigrams, found: np.ndarray) -> np.ndarray:
+    return _log_prior(new, known, _LOOSE if keeps_names(new, known, found) else _STRICT)
+
+
+def _log_prior(new: Bigrams, known: Bigrams, shape: float) -> np.ndarray:
     """What frequencies say of each match: a token's count is negative binomial around the known token's."""
     expected = (known.shares[:-2] * new.counts.sum()).astype(np.float32)
     # Many tokens have the same count.
     counts, kinds = np.unique(new.counts[:-2].astype(np.float32), return_inverse=True)
-    likelihoods = -counts[:, None] * np.log1p(_SHAPE / expected) - _SHAPE * np.log1p(expected / _SHAPE)
+    likelihoods = -counts[:, None] * np.log1p(shape / expected) - shape * np.log1p(expected / shape)
     prior = likelihoods - logsumexp(likelihoods, axis=1, keepdims=True)
     return np.pad(prior, ((0, 0), (0, 1)), constant_values=_UNMATCHED).astype(np.float32)[kinds]
 
