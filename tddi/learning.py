@@ -39,7 +39,8 @@ def learned(
 
     `distinct` says that the `others` are known to be other domains.
     """
-    answers, labels, scale = encoded(targets, variant.schema.labels, old, variant.keeps_target_scale)
+    answered = old if old and old.has_head else None
+    answers, labels, scale = encoded(targets, variant.schema.labels, answered, variant.keeps_target_scale)
     examples = Examples(inputs.without_empty(), answers)
     with seeded(runtime.device, variant.settings.seed, stable_hash(name), old.steps if old else 0) as rng:
         train, held_out = variant.split(examples, rng)
@@ -52,6 +53,9 @@ def learned(
         learning = _Learning(variant, update, context, trier)
         (learning.without_held_out if held_out is train else learning.with_held_out)(examples)
         trier.finish()
+    if targets.task and context.adaptation:
+        # A context that had no head has borrowed nothing, and is now like any other.
+        context.adaptation = context.adaptation | {"had_targets": True} if answered else None
     context.freeze(runtime.device)
     return context
 
@@ -99,7 +103,7 @@ class _Learning:
         variant, context, old = self.variant, self.context, self.update.old
         variant.add_whole_sequences(context, old, examples.inputs)
         self._add_to_direct_head(old, examples)
-        if old is not None:
+        if old is not None and old.has_head:
             self._compare_heads(old, examples)
         else:
             self._compare_heads(context, examples, _IN_SAMPLE_HANDICAP)
@@ -107,7 +111,8 @@ class _Learning:
     def _add_to_direct_head(self, source: Context | None, examples: Examples) -> None:
         if (head := self.variant.direct_head) is not None:
             statistics = {} if source is None else source.direct_statistics
-            self.context.direct_statistics = head.add(statistics, examples.inputs, self._targets(examples))
+            inputs = prediction.mapped(self.context, examples.inputs)
+            self.context.direct_statistics = head.add(statistics, inputs, self._targets(examples))
 
     def _compare_heads(self, tried: Context, examples: Examples, handicap: float = 0) -> None:
         """Add the errors of the network's head and of the direct one to their record."""
@@ -119,7 +124,8 @@ class _Learning:
         targets, direct = self._targets(examples), variant.direct_head.predictor(tried)
         if direct is None:
             return
-        answers = prediction.network_answers(variant.shared, tried, examples.inputs), direct(examples.inputs)
+        inputs = examples.inputs
+        answers = prediction.network_answers(variant.shared, tried, inputs), direct(prediction.mapped(tried, inputs))
         misses = np.square(np.subtract(answers, targets, dtype=np.float64))
         misses, scale = (misses > 0, 1) if variant.schema.task == "classes" else (misses, targets.var())
         errors = misses.mean(1) + np.array([handicap * scale, 0])

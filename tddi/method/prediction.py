@@ -15,11 +15,21 @@ from tddi.method.context import Context
 from tddi.method.direct_heads import direct_head_of
 from tddi.method.head import read_out
 from tddi.method.shared import Shared
+from tddi.statistics.affine import applied
 
 _STEPS_AT_ONCE = 1024
 
 
+def mapped(context: Context, sequences: Sequences) -> Sequences:
+    """The inputs as the context's heads read them: the frames of an adapted signal go through its map."""
+    if sequences.values.ndim < 2 or "matrix" not in context.input_map:
+        return sequences
+    return sequences.holding(applied(context.input_map["matrix"], sequences.values))
+
+
 def macro_states(shared: Shared, context: Context, sequences: Sequences) -> list[np.ndarray]:
+    # Without an ActionModel they are innovations, which are of the raw frames.
+    sequences = sequences if shared.action_model is None else mapped(context, sequences)
     with inference(shared.device):
         return list(sequences.holding(context.processor.states(shared, sequences).cpu().numpy()))
 
@@ -27,7 +37,7 @@ def macro_states(shared: Shared, context: Context, sequences: Sequences) -> list
 def features(shared: Shared, context: Context, sequences: Sequences) -> Iterator[Tensor]:
     """The ActionModel's output for each step or sequence, a few at a time."""
     for group in sequences.groups(4 * _STEPS_AT_ONCE):
-        states = context.processor.states(shared, group)
+        states = context.processor.states(shared, mapped(context, group))
         chunks = np.array_split(np.arange(group.size), 1 + group.size // _STEPS_AT_ONCE)
         parts = ((shared.action_model.features(states, group, steps), steps) for steps in chunks)
         if shared.schema.per_sequence:
@@ -57,7 +67,7 @@ def answers(shared: Shared, context: Context, sequences: Sequences) -> np.ndarra
     if context.direct_predictor is None:
         return network_answers(shared, context, sequences)
     with inference(shared.device):
-        return context.direct_predictor(sequences)
+        return context.direct_predictor(mapped(context, sequences))
 
 
 def targets(shared: Shared, context: Context, sequences: Sequences) -> np.ndarray:

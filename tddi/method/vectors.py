@@ -119,6 +119,14 @@ class Vectors(Variant):
         runtime.train(self._pretraining_job(objective, shared.processor, processed(train), processed(held_out), seed))
         return self
 
+    def as_router(self) -> "Vectors":
+        """With the same Center and terms, and no heads. It fits contexts to inputs that have no targets."""
+        schema = replace(self.schema, task=None, direct_head=None)
+        router = Vectors(replace(self.settings, skip_known=False), self.own, schema)
+        router.shared.to(self.shared.device)
+        router.shared.center, router.shared.terms = self.shared.center, self.shared.terms
+        return router
+
     def split(self, examples: Examples, rng: np.random.Generator) -> tuple[Examples, Examples]:
         """One long recording is cut into enough pieces to hold some out."""
         longest = np.clip(examples.size // (2 * LEAST_PIECES_TO_HOLD_OUT), _SHORTEST_PIECE, LONGEST_PIECE)
@@ -133,7 +141,7 @@ class Vectors(Variant):
         if processor is None or inputs.lengths[mistaken].any():
             processor = self.processor_of(inputs.select(mistaken), update.rng, processor)
         context = Context(processor) if old is None else replace(old, processor=processor)
-        if context.head and self.direct_head and context.sequences < _ROWS_FOR_A_SCALE:
+        if context.head and self.direct_head and context.sequences < _ROWS_FOR_A_SCALE and not context.input_map:
             # So few rows gave the head a poor scale, so it starts again. The direct head still knows them.
             context.head, processor.first_scale = None, processor.scale
         if isinstance(context.head, RidgeHead):
@@ -142,6 +150,9 @@ class Vectors(Variant):
         context.statistics, context.steps = self._step_statistics(old, inputs), context.steps + inputs.size
         self._add_to_head(context, update.train)
         return context
+
+    def _mistaken(self, update: Update) -> np.ndarray:
+        return super()._mistaken(update if update.old and update.old.has_head else replace(update, old=None))
 
     def absorb(self, context: Context, examples: Examples) -> None:
         context.processor = self._absorbing(context.processor, examples.inputs)

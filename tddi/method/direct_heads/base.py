@@ -22,6 +22,10 @@ class DirectHead(ABC):
     def add(self, statistics: Statistics, inputs: Sequences, targets: np.ndarray) -> Statistics:
         """A context's statistics, which start empty, after more examples."""
 
+    def merge(self, statistics: Statistics, other: Statistics, labels: list[int]) -> Statistics:
+        """Statistics, which start empty, with another context's in them. `labels` renumbers that one's labels."""
+        raise NotImplementedError(f"the statistics of a {type(self).__name__} do not merge")
+
     @abstractmethod
     def predictor(self, context: Context) -> Predictor | None:
         """None if this context's targets do not suit the head."""

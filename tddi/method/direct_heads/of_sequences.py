@@ -35,6 +35,15 @@ class _Classifier(DirectHead):
                 statistics |= {f"{profile.name}.{label}.{name}": array for name, array in arrays.items()}
         return statistics
 
+    def merge(self, statistics: Statistics, other: Statistics, labels: list[int]) -> Statistics:
+        statistics, sketches, others = dict(statistics), _by_label(statistics), _by_label(other)
+        for profile in self.profiles():
+            for label, added in others[profile.name].items():
+                own = sketches[profile.name].get(labels[label])
+                arrays = profile.merge(own, added) if own else added
+                statistics |= {f"{profile.name}.{labels[label]}.{name}": array for name, array in arrays.items()}
+        return statistics
+
     def predictor(self, context: Context) -> Predictor:
         sketches = _by_label(context.direct_statistics)
         labels = sorted(sketches[Profile.name])
@@ -78,6 +87,9 @@ class _Regressor(DirectHead):
                 added = sketch.whole(rows[start : start + _CHUNK], standardised=True)
                 statistics = _target_first(sketch.joined(statistics, added) if statistics else added)
         return statistics
+
+    def merge(self, statistics: Statistics, other: Statistics, labels: list[int]) -> Statistics:
+        return _target_first(sketch.joined(statistics, other)) if statistics else other
 
     def predictor(self, context: Context) -> Predictor:
         mean, squares, count = (context.direct_statistics[name] for name in ("mean", "squares", "count"))

@@ -1,0 +1,145 @@
+"""Adapt to a signal. Its context routes on the raw frames, and its sources' head reads them through an affine map."""
+
+from typing import cast
+
+import numpy as np
+
+from tddi.adaptation import refusal, wording
+from tddi.adaptation.choice import Choice
+from tddi.adaptation.mixtures import Mixture
+from tddi.adaptation.reference import Reference, likeliest
+from tddi.adaptation.request import AdaptationError, Request
+from tddi.adaptation.sample import LEAST_WINDOWS, Sample
+from tddi.adaptation.signal_heads import lend_heads
+from tddi.data.targets import Targets
+from tddi.learning import learned
+from tddi.method.context import Context
+from tddi.method.vectors import Vectors
+from tddi.statistics.affine import standardising, unstandardising
+from tddi.statistics.regime_fitting import WIDE
+
+_WINDOW_SIZE = 36
+# The map is sought again whenever the data has grown by this factor, so a stream pays for few searches.
+_GROWTH = 1.5
+
+
+def adapted(request: Request) -> Context:
+    """A context whose head is its sources', or an `AdaptationError`.
+
+    Its `input_map` holds the `matrix` that the head reads through, the `Reference`, and how many frames it had when
+    the map was last `searched`.
+    """
+    old = request.old
+    if old is not None and old.has_head and not _asks_for_another_head(request, old):
+        return _improved(request, old)
+    sources = _usable_sources(request)
+    context = _routing(request)
+    sources = likeliest(sources, context.processor)
+    frames, scale = _window_frames(request), context.processor.scale
+    sample = _with_old(request, Sample.of(request.inputs, scale, frames, request.rng), scale, frames)
+    reference = Reference.of(list(sources.values()), frames)
+    refusal.check_order(sample.everything, reference.mixture)
+    choice = Choice(reference.search(sample.train, scale, request.rng), sample)
+    refusal.check_lead(choice.likeliest.cost, sample, reference.mixture)
+    closest = reference.closest(sources, sample.train.mapped(choice.best.matrix))
+    _record(context, reference, choice, sample, lend_heads(request.variant, context, sources, closest), request.rng)
+    return context
+
+
+def headless(request: Request) -> Context:
+    """A context that only routes."""
+    context = _routing(request)
+    if request.old is None:
+        context.adaptation = {"like": None, "had_targets": False, "family": None, "map": None, "unsettled": None}
+    return context
+
+
+def _routing(request: Request) -> Context:
+    """The context that a router would learn, with whatever heads the old one had."""
+    variant, old, inputs = cast(Vectors, request.variant), request.old, request.inputs
+    others, targets = request.others, Targets.absent(inputs)
+    context = learned(
+        variant.as_router(), request.name, old, others, request.distinct, inputs, targets, request.runtime
+    )
+    if old is not None:
+        context.target_scale, context.head_errors = old.target_scale, old.head_errors
+    elif variant.shared.action_model is not None:
+        context.processor.first_scale = context.processor.scale
+    return context
+
+
+def _asks_for_another_head(request: Request, old: Context) -> bool:
+    """Sources that come and go do not change a context's head, but the user's `like` does."""
+    named = list(request.sources) != [name for name, other in request.others.items() if other.had_targets]
+    return named and list(request.sources) != (old.adaptation or {})["like"]
+
+
+def _usable_sources(request: Request) -> dict[str, Context]:
+    with_heads = {name: source for name, source in request.sources.items() if source.has_head}
+    if not with_heads:
+        raise AdaptationError(
+            "there is nothing to adapt to: pretraining keeps no signal's regimes, so learn a domain with targets first"
+        )
+    if not request.variant.schema.lags:
+        raise AdaptationError(f"a signal of over {WIDE} channels keeps no order of frames, which adapting needs")
+    sources = {name: source for name, source in with_heads.items() if not source.processor.one_step}
+    if not sources or request.inputs.lengths.max() < 2:
+        raise AdaptationError(
+            "single vectors cannot be adapted: without an order of frames, nothing tells a fault from other data"
+        )
+    return sources
+
+
+def _window_frames(request: Request) -> int:
+    schema = request.variant.schema
+    most = min(_WINDOW_SIZE // (schema.features or 1), schema.lags + 1, np.median(request.inputs.lengths) // 2)
+    return max(2, int(most))
+
+
+def _regimes(context: Context, scale: np.ndarray, frames: int) -> Mixture:
+    rescaling = standardising(scale) @ unstandardising(context.processor.scale)
+    return Mixture.of_processor(context.processor, frames).mapped(rescaling)
+
+
+def _with_old(request: Request, fresh: Sample | None, scale: np.ndarray, frames: int) -> Sample:
+    """The fresh sample, and the old context's regimes in place of its rows."""
+    old = request.old
+    if old is not None and not old.processor.one_step and (fresh or old.steps >= frames * LEAST_WINDOWS):
+        earlier = Sample.of_regimes(_regimes(old, scale, frames))
+        return earlier + fresh if fresh else earlier
+    if fresh is None:
+        raise AdaptationError(
+            f"too few frames to adapt: these {request.inputs.size} hold under {LEAST_WINDOWS} windows of {frames} frames"
+        )
+    return fresh
+
+
+def _improved(request: Request, old: Context) -> Context:
+    """With the old head and reference. The map stays as it is, too, until the data has grown enough."""
+    context, reference = _routing(request), Reference.restored(old.input_map)
+    scale, frames, said = context.processor.scale, reference.mixture.frames, old.adaptation or {}
+    fresh = Sample.of(request.inputs, scale, frames, request.rng)
+    sample = _with_old(request, fresh, scale, frames)
+    search = reference.search(sample.train, scale, request.rng)
+    start = search.standardised(np.linalg.solve(reference.to_head, old.input_map["matrix"]))
+    if fresh is not None:
+        refusal.check_update(fresh, search.density, start, _regimes(old, scale, frames))
+    if context.processor.frames >= _GROWTH * old.input_map["searched"]:
+        _record(context, reference, Choice(search, sample, (said["family"], start)), sample, said["like"], request.rng)
+    return context
+
+
+def _record(
+    context: Context, reference: Reference, choice: Choice, sample: Sample, like: list[str], rng: np.random.Generator
+) -> None:
+    """Fit the chosen map once more, to the held-out part too, and put it in a context that is not in a model yet."""
+    family, search = choice.best.family, reference.search(sample.everything, context.processor.scale, rng)
+    matrix = (
+        search.raw(search.polished(family, choice.best.matrix)) if family != "none" else np.eye(len(reference.to_head))
+    )
+    context.input_map = reference.arrays()
+    context.input_map |= {"matrix": reference.to_head @ matrix, "searched": np.array(context.processor.frames)}
+    constant = reference.mixture.constant
+    words = wording.described(family, matrix, reference.scale, constant)
+    doubt = wording.doubt(np.flatnonzero(choice.unsettled & ~constant))
+    context.adaptation = {"like": like, "had_targets": False, "family": family, "map": words, "unsettled": doubt}
