@@ -9,6 +9,7 @@ from typing import Any
 
 from tddi.commands.folder import open_model, usual_columns
 from tddi.commands.options import Opening
+from tddi.studies.adapting.summary import in_words
 from tddi.studies.summary import as_text, printable
 
 _SIZES = ("steps", "parameters", "bytes")
@@ -38,13 +39,9 @@ def maps_in_words(description: dict[str, Any], channels: list[str]) -> Iterator[
     """A line for each context that began without targets. Channels get the names of their columns."""
     names = {f"channel {number}": name for number, name in enumerate(channels, 1)}
     for context in description["contexts"]:
-        if found := context["adaptation"]:
-            words = " ".join(
-                filter(None, [found["map"] or "It could not be adapted, and has no head.", found["unsettled"]])
-            )
-            yield printable(
-                f"{context['name']}: " + re.sub(r"[Cc]hannel \d+", lambda it: names.get(it[0].lower(), it[0]), words)
-            )
+        if context["adaptation"] and (words := in_words(context["adaptation"])):
+            named = re.sub(r"channel \d+", lambda match: names.get(match[0], match[0]), words)
+            yield printable(f"{context['name']}: {named}")
 
 
 def _facts(description: dict[str, Any], prefix: str = "") -> Iterator[list[str]]:

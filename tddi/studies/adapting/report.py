@@ -30,10 +30,7 @@ def adapting_report(results: dict[str, Any]) -> str:
 
 
 def sections(results: dict[str, Any]) -> list[Section]:
-    maps = [
-        f"{name}: " + " ".join(filter(None, [found["map"] or "No map was found.", found["unsettled"]]))
-        for name, found in results["adaptation"]["maps"].items()
-    ]
+    maps = [f"{name}: {summary.in_words(found)}" for name, found in results["adaptation"]["maps"].items()]
     return [
         Section("Without targets", _READING, inline(_curves(results["adaptation"])), summary.tables(results)),
         Section("The maps that were found", "From all of each domain's data.", items=maps),
