@@ -25,13 +25,13 @@ def table_rows(kind, count, seed=0):
 
 
 def gaits(count, seed=0):
-    """Three channels of a slow or a fast gait, and which it is. No two channels look alike, upright or inverted."""
+    """Three channels of a gait, and whether the first is raised. No two channels look alike, upright or inverted."""
     rng = np.random.default_rng(seed)
-    fast = rng.integers(2, size=count)
-    phases = rng.uniform(0, 2 * np.pi, (count, 1)) + (0.3 + 0.15 * fast[:, None]) * np.arange(40)
+    uphill = rng.integers(2, size=count)
+    phases = rng.uniform(0, 2 * np.pi, (count, 1)) + 0.35 * np.arange(40)
     waves = [
-        np.exp(np.sin(phases)) + fast[:, None],
+        np.exp(np.sin(phases)) + uphill[:, None],
         np.exp(1.5 * np.sin(2 * phases + 1)),
         np.abs(np.sin(phases / 2 + 1)),
     ]
-    return np.stack(waves, axis=2) + rng.normal(0, 0.05, (count, 40, 3)), np.array(["slow", "fast"])[fast].tolist()
+    return np.stack(waves, axis=2) + rng.normal(0, 0.05, (count, 40, 3)), np.array(["flat", "uphill"])[uphill].tolist()

@@ -39,7 +39,10 @@ class RegimeEvents(Events):
         super().__init__(
             inputs.holding(torch.cat(regimes, 1).argmax(0).cpu().numpy()), np.arange(len(processor.moments))
         )
-        self.classes = window.targets.indices[inputs.starts] if variant.schema.task == "classes" else None
+        self.classes = None
+        if variant.schema.task == "classes":
+            # Without targets, any two sequences may be of different classes.
+            self.classes = window.targets.indices[inputs.starts] if window.targets.task else np.arange(len(inputs))
 
     def can_part(self, rows: np.ndarray, side: np.ndarray) -> bool:
         """Short sequences keep to one regime and classes to a few, in any domain. Those part only in long runs."""
