@@ -131,7 +131,7 @@ def _without_typing(sequences: Sequences) -> Sequences:
         return sequences
     keys, word_of = distinct(sequences.values)
     words = sequences.spell(keys)
-    kept = ~spelling.are_signs(words)[word_of]
+    kept = ~spelling.are_punctuation(words)[word_of]
     kept |= (sequences.sums(kept) == 0)[sequences.rows]
     return Sequences(spelling.lower_keys(words, keys)[word_of[kept]], sequences.sums(kept).astype(np.int64))
 

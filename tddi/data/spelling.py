@@ -1,7 +1,7 @@
 """What the letters of a word say, in any script. Saved models depend on all of it."""
 
-import re
 from collections.abc import Sequence
+from unicodedata import category
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from tddi.data.tokenizer import stable_hash
 # Or one long address or code would outweigh its sentence.
 MOST_LETTERS = 24
 _LONGEST_ENDING = 4
-_LETTER = re.compile(r"[^\W_]")
 
 
 def letters(words: Sequence[str]) -> Sequences:
@@ -27,9 +26,9 @@ def shapes(words: Sequence[str]) -> np.ndarray:
     return np.fromiter(map(_shape, words), np.int64, len(words))
 
 
-def are_signs(words: Sequence[str]) -> np.ndarray:
-    """Whether each is punctuation or a symbol, with no letter or digit."""
-    return np.fromiter((_LETTER.search(word) is None for word in words), bool, len(words))
+def are_punctuation(words: Sequence[str]) -> np.ndarray:
+    """Whether each holds nothing else."""
+    return np.array([not word[:1].isalpha() and all(category(sign)[0] == "P" for sign in word) for word in words], bool)
 
 
 def lower_keys(words: Sequence[str], keys: np.ndarray) -> np.ndarray:

@@ -44,9 +44,9 @@ class Novelty:
         self._norms, left_out = dict[str, Norm](), {}
         for name, rule in rules.items():
             values = self._without_starts(name, pooled(name), evidence, 1)
-            if (shown := np.isfinite(values)).sum() >= LEAST_TRIALS:
+            if (shown := np.isfinite(values) & (evidence > 0)).sum() >= LEAST_TRIALS:
                 norm = Norm(rule, values[shown], evidence[shown], owners[shown], len(trials))
-                values[shown] = norm.left_out
+                values[shown], values[~shown] = norm.left_out, np.nan
                 if np.isfinite(values).sum() >= LEAST_TRIALS:
                     self._norms[name], left_out[name] = norm, self._folded(name, Sign(values, owners))
         self._handicaps = {name: rules[name].handicap for name in left_out}

@@ -43,6 +43,7 @@ FOREIGN = [
     "Здравствуйте",
     "今天天气很好",
     "zzxqw vvrts wwyzq",
+    "🙂 🚀 🎉 ✓ ♞ ☂",
     "QUJD" * 2500,
     base64.b64encode(bytes(range(90))).decode(),
 ]
@@ -76,6 +77,7 @@ def test_typing_is_no_novelty_but_other_scripts_and_blobs_are(intents):
     assert intents.route([f"{text.capitalize()}?" for text in fresh(requests, 20, 30)]).unknown.mean() < 0.02
     assert intents.route(FOREIGN).unknown.all()
     assert not intents.route(["", "?"]).unknown.any()
+    assert not DomainRouter().learn(list("?!.,;:()[]{}-/"), domain="marks").route(["?"]).judged.any()
 
 
 @pytest.mark.parametrize("rows", [1, 10])

@@ -8,7 +8,7 @@ import numpy as np
 
 from tddi.data.arrays import add_by_row, sum_runs, without_repeats
 from tddi.data.sequences import Sequences
-from tddi.data.spelling import MOST_LETTERS, are_signs
+from tddi.data.spelling import MOST_LETTERS, are_punctuation
 from tddi.method.context import Statistics
 from tddi.method.terms.term import Chunk, Hypotheses, StepScorer, Term
 from tddi.statistics.counts import MOST_TOKENS, Counts
@@ -126,7 +126,7 @@ class _SpellingScorer(StepScorer):
         keys, word_of = chunk.tokens
         words = chunk.sequences.spell(keys)
         letters = np.fromiter(map(len, words), np.int64, len(words)).clip(max=MOST_LETTERS) + 1
-        return (letters * ~are_signs(words))[word_of]
+        return (letters * ~are_punctuation(words))[word_of]
 
 
 class _NGramScorer(StepScorer):
