@@ -14,7 +14,7 @@ from tddi.statistics.match_fit import ENOUGH, LEAST_PREDICTABILITY, Match, core_
 
 # Tokens that keep their names were not fitted, and need less: these shares of a source's own coverage and
 # predictability. English genres passed both against one another.
-_COVERAGE, _ENOUGH_UNCHANGED = 0.8, 0.3
+_COVERAGE, _ENOUGH_UNCHANGED = 0.8, 0.1
 # Shares of predictability: what a renumbering must gain over none, and pretraining over a context; and a tie.
 _MARGIN, _TIE = 0.1, 0.03
 _MOST_SEARCHED, _MOST_COMPLETED = 8, 2
@@ -138,8 +138,7 @@ def _nearest(sources: list[Source], new: Bigrams) -> list[Source]:
 
 
 def _checked(source: Source, match: Match, held_out: Sequences) -> Finding:
-    gains = match.gains(held_out)
-    return Finding(source, match, True, float(gains.mean()), match.holds(gains))
+    return Finding(source, match, True, float(match.gains(held_out).mean()), match.holds(held_out))
 
 
 def _beats(renumbered: Finding, plain: Finding, held_out: Sequences) -> bool:
@@ -158,16 +157,21 @@ def _cause(best: Finding, held_out: Sequences) -> str:
     usual, title = best.source.bigrams.predictability, best.source.title
     if usual <= LEAST_PREDICTABILITY:
         return f"the order of the tokens of {title} says too little to match by ({usual:.2f} nats a token)"
-    error = mean_and_error(best.match.gains(held_out))[1]
-    if best.gain <= 2 * error:
-        cause = "the tokens follow no known order, as in noise, shuffled words or another language"
-    elif best.gain + error >= ENOUGH * usual:
-        cause = "the data is too little to be sure"
-    else:
-        cause = "the data is of another kind, such as another language, or too little"
-    return (
-        f"{cause}. Under the best renumbering, to {title}, order saves {best.gain:.2f} ± {error:.2f} nats a token on "
+    match = best.match
+    error, particular = mean_and_error(match.gains(held_out))[1], match.particular_gain(held_out)
+    figures = (
+        f"Under the best renumbering, to {title}, order saves {best.gain:.2f} ± {error:.2f} nats a token on "
         f"{held_out.size:,} held-out tokens, against {usual:.2f} there, and {ENOUGH * usual:.2f} are needed"
+    )
+    if best.gain <= 2 * error:
+        return f"the tokens follow no known order, as in noise, shuffled words or another language. {figures}"
+    if best.gain + error < ENOUGH * usual:
+        return f"the data is of another kind, such as another language, or too little. {figures}"
+    if particular >= match.needed_particular_gain:
+        return f"the data is too little to be sure. {figures}"
+    return (
+        f"only the commonest tokens fit, as in another language. {figures}; but among the other tokens it saves "
+        f"{particular:.3f}, and {match.needed_particular_gain:.3f} are needed"
     )
 
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _STEPS_AT_ONCE = 2**20
 _DISCOUNT, _STRENGTH = 0.75, 1.0
+_GENERIC = 5
 
 
 def tallied(sequences: Sequences, tally: np.ndarray | None = None) -> np.ndarray:
@@ -110,9 +111,23 @@ class Bigrams:
     @cached_property
     def predictability(self) -> float:
         """The mean log-lift of its own pairs, each predicted from all the others. A pair with `other` counts as 0."""
+        return self._predictability(np.arange(self.edge + 1) != self.other)
+
+    @cached_property
+    def particular(self) -> np.ndarray:
+        """Whether each symbol is a token other than the very commonest. Those are used alike in many languages."""
+        symbols = np.arange(self.edge + 1)
+        return (symbols >= min(_GENERIC, len(self.keys) // 8)) & (symbols < self.other)
+
+    @cached_property
+    def particular_predictability(self) -> float:
+        """The part of `predictability` that comes from pairs of `particular` symbols."""
+        return self._predictability(self.particular)
+
+    def _predictability(self, counted: np.ndarray) -> float:
         seen, totals, kinds = self.pairs.tocoo(), self.pairs.sum(1), np.diff(self.pairs.indptr)
         lifts = self._log_lift(seen.data - 1, totals[seen.row] - 1, kinds[seen.row] - (seen.data == 1), seen.col)
-        return float(np.average(lifts * (seen.row != self.other) * (seen.col != self.other), weights=seen.data))
+        return float(np.average(lifts * counted[seen.row] * counted[seen.col], weights=seen.data))
 
     def _log_lift(self, counts: np.ndarray, totals: np.ndarray, kinds: np.ndarray, later: np.ndarray) -> np.ndarray:
         kept = (counts - _DISCOUNT).clip(0) / self.shares[later]

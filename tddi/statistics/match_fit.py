@@ -14,11 +14,11 @@ from tddi.statistics.bigrams import Bigrams
 # In tokens: how much the known frequencies count in the estimate of the new data's own.
 _STRENGTH = 300
 _PIECE = 16
-# The share of the known data's predictability that a renumbering must reach. On treebanks, other languages mostly
-# stayed under 0.5, and renumbered text of the same kind reached 0.7 to 0.9.
-ENOUGH = 0.55
+# The shares of the known data's predictability, and of its particular part, that a renumbering must reach. On
+# treebanks, a renumbered text had 0.45 or more of that part, and all but the closest languages under 0.3.
+ENOUGH, _ENOUGH_PARTICULAR = 0.45, 0.33
 # In nats a token. Under it, order says too little to match by.
-LEAST_PREDICTABILITY = 0.1
+LEAST_PREDICTABILITY, _LEAST_PARTICULAR = 0.1, 0.02
 _START_BUDGET, _STARTS, _NOISE = 1000, (2, 24), (0.1, 1.0, 3.0)
 
 
@@ -96,10 +96,24 @@ class Match:
         ratios = np.log(shares * (counts.sum() + _STRENGTH) / (counts + _STRENGTH * shares))
         return self.log_lifts(held_out) + ratios[self._symbols[self.new.symbols(held_out.values)]]
 
-    def holds(self, gains: np.ndarray) -> bool:
-        """Whether held-out `gains` are clearly about those of the known model's own data."""
-        (mean, error), usual = mean_and_error(gains), self.known.predictability
-        return usual > LEAST_PREDICTABILITY and mean - error >= ENOUGH * usual and mean > 3 * error
+    def particular_gain(self, held_out: Sequences) -> float:
+        """The part of the mean of `log_lifts` that comes from pairs of the known model's `particular` symbols."""
+        known, later = self.known, self._symbols[self.new.symbols(held_out.values)]
+        earlier = held_out.holding(later).around((-1,), outside=known.edge)[:, 0]
+        lifts = known.log_lifts[earlier, later] * known.particular[earlier] * known.particular[later]
+        return float(lifts.sum() / (held_out.size + len(held_out)))
+
+    def holds(self, held_out: Sequences) -> bool:
+        """Whether data that the map was not fitted to is clearly about as predictable as the known model's own."""
+        (mean, error), usual = mean_and_error(self.gains(held_out)), self.known.predictability
+        overall = usual > LEAST_PREDICTABILITY and mean - error >= ENOUGH * usual and mean > 3 * error
+        return overall and self.particular_gain(held_out) >= self.needed_particular_gain
+
+    @property
+    def needed_particular_gain(self) -> float:
+        """Nothing is asked where the commonest tokens hold all the order."""
+        usual = self.known.particular_predictability
+        return _ENOUGH_PARTICULAR * usual if usual > _LEAST_PARTICULAR else -np.inf
 
     def _log_lifts(self, earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
         return self.known.log_lifts[earlier, later] * (earlier != self.known.other) * (later != self.known.other)

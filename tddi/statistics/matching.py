@@ -17,8 +17,11 @@ _CANDIDATES = 8
 # The shape of the gamma distribution by which a token's frequency may differ between domains. A strict one keeps
 # common tokens from locking on to a rare phrase; but where most tokens keep their names, the topic has moved.
 _STRICT, _LOOSE = 300.0, 4.0
-# In nats: the log-prior of leaving a token unmatched; and what favours its namesake, if most tokens keep their names.
-_UNMATCHED, _NAMESAKE = -4.0, 12.0
+# In nats: the log-prior of leaving a token unmatched.
+_UNMATCHED = -4.0
+# What favours a token's namesake if most tokens keep their names. It grows with the token's count, since another
+# genre uses a word a little differently every time.
+_NAMESAKE, _NAMESAKE_A_STEP = 12.0, 2.0
 
 
 def core_map(new: Bigrams, known: Bigrams, rng: np.random.Generator, noise: float) -> np.ndarray:
@@ -62,7 +65,7 @@ def improved(
         # The evidence is known only up to a constant a row, so the pairs alone say whether a token has any match.
         gains[:, -1] += gains[:, :-1].max(1) - before
     if keeps_names(new, known, found):
-        gains[np.arange(len(gains)), known.symbols(new.keys)] += _NAMESAKE
+        gains[np.arange(len(gains)), known.symbols(new.keys)] += _NAMESAKE + _NAMESAKE_A_STEP * new.counts[:-2]
     return _assigned(gains)
 
 
