@@ -18,6 +18,7 @@ from tddi.method.head import read_out
 from tddi.method.shared import Shared
 from tddi.method.token_processor import TokenProcessor
 from tddi.statistics import matching
+from tddi.statistics.bigrams import MOST_TOKENS
 from tddi.statistics.match_fit import Match
 
 # Pairs settle a common token, so a call reads only so many of each token's steps.
@@ -47,7 +48,7 @@ def expected(shared: Shared, processor: TokenProcessor, inputs: Sequences, earli
             parts.append(torch.cat([predicted.new_ones(len(steps), 1), predicted, *features], 1).cpu())
         rows = torch.cat(parts + ([torch.from_numpy(earlier["sums"])] if earlier else []))
         sums = rows.new_zeros(len(keys), rows.shape[1]).index_add_(0, torch.from_numpy(kinds), rows).numpy()
-    kept = np.sort(np.argsort(-sums[:, 0], kind="stable")[: matching.MOST_TOKENS])
+    kept = np.sort(np.argsort(-sums[:, 0], kind="stable")[: MOST_TOKENS])
     return {"keys": keys[kept], "sums": sums[kept]}
 
 

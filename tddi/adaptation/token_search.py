@@ -66,7 +66,7 @@ def search(
         inputs: All the new sequences. `held_out` is some of them, or None if they are too few.
         earlier: Gives the map that the context had to a source, if any.
     """
-    new, own = Bigrams.of(tally, matching.MOST_TOKENS), tallied(inputs)
+    new, own = Bigrams.of(tally), tallied(inputs)
     by_coverage = sorted(sources, key=lambda source: -source.coverage(own))
     plain = [unchanged(source, inputs, own) for source in by_coverage[:_MOST_SEARCHED]]
     best_plain = max(plain, key=lambda finding: (finding.holds, finding.merit))
@@ -96,7 +96,7 @@ def search(
 
 def unchanged(source: Source, inputs: Sequences, tally: np.ndarray, doubt: float = 0) -> Finding:
     """Each token as it is. `tally` is that of `inputs`, which may fall short by `doubt` standard errors."""
-    new, usual = Bigrams.of(tally, matching.MOST_TOKENS), source.bigrams.predictability
+    new, usual = Bigrams.of(tally), source.bigrams.predictability
     match = Match.of_keys(new, source.bigrams, new.keys, new.keys)
     mean, error = mean_and_error(match.log_lifts(inputs))
     ordered = mean + doubt * error >= min(_ENOUGH_UNCHANGED * usual, usual - LEAST_PREDICTABILITY)

@@ -13,7 +13,6 @@ from tddi.method.token_processor import TokenProcessor
 from tddi.method.variant import Variant
 from tddi.statistics.bigrams import Bigrams
 from tddi.statistics.counts import Counts
-from tddi.statistics.matching import MOST_TOKENS
 from tddi.statistics.ngrams import IDS, START
 
 _BORROWED = -(2**61)
@@ -29,7 +28,7 @@ class Source:
 
     @cached_property
     def bigrams(self) -> Bigrams:
-        return Bigrams.of(self.tally, MOST_TOKENS)
+        return Bigrams.of(self.tally)
 
     @property
     def like(self) -> list[str]:

@@ -22,7 +22,6 @@ from tddi.method.context import Context, Statistics, group_of
 from tddi.method.guesses import blank_processor
 from tddi.method.terms.top_down import TopDown
 from tddi.method.token_processor import TokenProcessor
-from tddi.statistics import matching
 from tddi.statistics.bigrams import Bigrams, tallied
 from tddi.statistics.match_fit import ENOUGH, Match, mean_and_error
 
@@ -60,7 +59,7 @@ def adapted(request: Request) -> Context:
     context, tally = borrowing.context(_processor(finding)), tallied(request.inputs, before)
     context.input_map = {"bigrams": tally}
     if finding.renumbers:
-        finding = replace(finding, match=finding.match.on(Bigrams.of(tally, matching.MOST_TOKENS)))
+        finding = replace(finding, match=finding.match.on(Bigrams.of(tally)))
         finding, sums = _refined(request, finding, unread, sums, rounds=1)
         context.input_map |= dict(zip(("keys", "known"), _read_as(finding), strict=True))
         context.input_map |= {f"expected.{name}": array for name, array in sums.items()}
@@ -102,7 +101,7 @@ def _continued(request: Request, sources: list[Source]) -> Finding | None:
     doubled = (old.steps + inputs.size).bit_length() > old.steps.bit_length()
     if source is None or (doubled and inputs.size >= _ENOUGH_TO_SEARCH):
         return None
-    match = _earlier(old, source, Bigrams.of(old.input_map["bigrams"], matching.MOST_TOKENS))
+    match = _earlier(old, source, Bigrams.of(old.input_map["bigrams"]))
     if match is None:
         finding = unchanged(source, inputs, tallied(inputs), _DOUBT)
         return finding if finding.holds else None

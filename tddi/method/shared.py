@@ -42,6 +42,7 @@ class Schema:
         common_spread: In a model of single vectors without a profile, the spreads that all contexts are drawn to.
         direct_head: The name of the head that reads the inputs without the ActionModel, if contexts have one.
         only_direct_head: Whether there is no ActionModel beside it.
+        matches_domains: Whether a router tries to start each context from the matched tokens of pretraining.
         target_scale: The mean and spread of pretraining's real targets.
     """
 
@@ -62,6 +63,7 @@ class Schema:
     common_spread: list[float] | None = None
     direct_head: str | None = None
     only_direct_head: bool = False
+    matches_domains: bool = False
     target_scale: list[float] | None = None
 
 

@@ -19,7 +19,7 @@ from tddi.method.context import Context, group_of
 from tddi.method.direct_heads.of_sequences import TokenClassifier, TokenRegressor
 from tddi.method.direct_heads.of_steps import Tagger, TokenMeans
 from tddi.method.head import AdapterHead
-from tddi.method.lexicon import lexicon
+from tddi.method.lexicon import is_predictable, lexicon, start_from_match
 from tddi.method.memory import Memory
 from tddi.method.objective import TokenObjective
 from tddi.method.part import Ball, Part, Windowed, perceptron
@@ -89,7 +89,8 @@ class Tokens(Variant):
         # A context's n-grams already tell part of what Center does, and its spelling and profile the rest.
         # So on text it is trained only beside a task, which needs the processor anyway.
         if center_asked or self.schema.task or not spelled:
-            terms.insert(0, replace(self._top_down(0.25 if spelled else 0.5), novelty_weight=0.0))
+            weight = 0.25 if spelled else 2.0 if self.schema.matches_domains else 0.5
+            terms.insert(0, replace(self._top_down(weight), novelty_weight=0.0))
         return terms
 
     @property
@@ -99,7 +100,8 @@ class Tokens(Variant):
     def _top_down(self, weight: float) -> TopDown:
         # The table is half of the default Center; it would blur the study of other parts.
         default_parts = not (self.own.center or self.own.discrepancy or self.schema.isolates_tokens)
-        return TopDown(weight, weight, memory=0.5 if self.schema.labels_fix_states and default_parts else 0.0)
+        recalls = self.schema.labels_fix_states or self.schema.matches_domains
+        return TopDown(weight, weight, memory=0.5 if recalls and default_parts else 0.0)
 
     # Pretraining
 
@@ -143,7 +145,7 @@ class Tokens(Variant):
         )
         self.shared.to(runtime.device)
         self._keep_what_contexts_need(processor.to(runtime.device), rows.inputs, runtime)
-        if schema.task:
+        if schema.task or self.schema.matches_domains:
             self.shared.lexicon.tensors = lexicon(processor, train.inputs)
         return self
 
@@ -154,6 +156,8 @@ class Tokens(Variant):
     def _prepare(self, train: Examples, runtime: Runtime) -> None:
         self._isolate_tokens()
         self._fix(embedded=train.inputs.embeddings is not None, repeat_reach=_REPEAT_REACH)
+        if not (self.schema.task or self.schema.spelled or self.own.replace_a_network(runtime)):
+            self._fix(matches_domains=is_predictable(train.inputs))
         if self.schema.task and not self.own.replace_a_network(runtime):
             self._fix(direct_head=_DIRECT_HEADS[self.schema.task, self.schema.per_sequence].__name__)
 
@@ -218,7 +222,10 @@ class Tokens(Variant):
         context.freeze(update.runtime.device)
         # Only gradient steps skip what is known; leaving it out of the counts would bias them.
         mistaken = self._mistaken(update)
-        if self.loss_names and mistaken.any():
+        matched = old is None and self.schema.matches_domains and start_from_match(self, context.processor, update)
+        # Gradient steps would move matched states off those that Center's table knows.
+        context.gradient_steps += matched
+        if self.loss_names and mistaken.any() and not matched:
             refine.refine(self, context, update if mistaken.all() else replace(update, train=train.select(mistaken)))
         if head is not None and not labels and not head.bias.any():
             context.head = None

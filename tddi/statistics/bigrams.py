@@ -15,6 +15,8 @@ from tddi.statistics.ngrams import IDS, START, Reading
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
+# A model has a dense table of its pairs.
+MOST_TOKENS = 3000
 _STEPS_AT_ONCE = 2**20
 _DISCOUNT, _STRENGTH = 0.75, 1.0
 _GENERIC = 5
@@ -43,7 +45,7 @@ class Bigrams:
     pairs: csr_array
 
     @classmethod
-    def of(cls, tally: np.ndarray, most: int) -> Bigrams:
+    def of(cls, tally: np.ndarray, most: int = MOST_TOKENS) -> Bigrams:
         # Routing starts sooner without SciPy.
         from scipy.sparse import csr_array
 

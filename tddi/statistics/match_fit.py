@@ -19,6 +19,7 @@ _PIECE = 16
 ENOUGH, _ENOUGH_PARTICULAR = 0.45, 0.33
 # In nats a token. Under it, order says too little to match by.
 LEAST_PREDICTABILITY, _LEAST_PARTICULAR = 0.1, 0.02
+_LEAST_PARTICULAR_SHARE = 0.3
 _START_BUDGET, _STARTS, _NOISE = 1000, (2, 24), (0.1, 1.0, 3.0)
 
 
@@ -111,9 +112,11 @@ class Match:
 
     @property
     def needed_particular_gain(self) -> float:
-        """Nothing is asked where the commonest tokens hold all the order."""
-        usual = self.known.particular_predictability
-        return _ENOUGH_PARTICULAR * usual if usual > _LEAST_PARTICULAR else -np.inf
+        """Nothing is asked where the commonest tokens are nearly all of the data."""
+        known = self.known
+        if known.shares[known.particular].sum() < _LEAST_PARTICULAR_SHARE:
+            return -np.inf
+        return max(_ENOUGH_PARTICULAR * known.particular_predictability, _LEAST_PARTICULAR)
 
     def _log_lifts(self, earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
         return self.known.log_lifts[earlier, later] * (earlier != self.known.other) * (later != self.known.other)

@@ -11,7 +11,6 @@ from scipy.special import logsumexp, softmax
 
 from tddi.statistics.bigrams import Bigrams
 
-MOST_TOKENS = 3000
 _CORE, _SOFT_STEPS, _SINKHORN_STEPS = 192, 30, 10
 _CANDIDATES = 8
 # The shape of the gamma distribution by which a token's frequency may differ between domains. A strict one keeps
