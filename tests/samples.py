@@ -22,3 +22,16 @@ def table_rows(kind, count, seed=0):
     return ((np.random.default_rng([seed, kind]).normal(size=(count, 6)) + 1.5 * kind) * 10.0 ** np.arange(-3, 3))[
         :, None
     ]
+
+
+def gaits(count, seed=0):
+    """Three channels of a gait, and whether the first is raised. No two channels look alike, upright or inverted."""
+    rng = np.random.default_rng(seed)
+    uphill = rng.integers(2, size=count)
+    phases = rng.uniform(0, 2 * np.pi, (count, 1)) + 0.35 * np.arange(40)
+    waves = [
+        np.exp(np.sin(phases)) + uphill[:, None],
+        np.exp(1.5 * np.sin(2 * phases + 1)),
+        np.abs(np.sin(phases / 2 + 1)),
+    ]
+    return np.stack(waves, axis=2) + rng.normal(0, 0.05, (count, 40, 3)), np.array(["flat", "uphill"])[uphill].tolist()

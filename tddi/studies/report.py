@@ -1,5 +1,6 @@
 """The report of one experiment."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ AS_PERCENT = FuncFormatter(lambda fraction, _: f"{100 * fraction:g}%")
 _MOST_LABELLED_CELLS, _MOST_LARGE_CELLS = 12, 50
 
 
-def experiment_report(results: dict[str, Any], on_adapting: list[Section]) -> str:
+def experiment_report(results: dict[str, Any], on_adapting: Sequence[Section] = ()) -> str:
     summary = Section(
         "Results",
         "Blind figures use no domain label. The oracle step is the paper's protocol: Center reads the "

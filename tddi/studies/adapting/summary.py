@@ -21,6 +21,13 @@ def headline(results: dict[str, Any]) -> str:
     return f"{results['data']['name']}: {settings['labelled']} domains with targets and {new}, seed {settings['seed']}"
 
 
+def in_words(adaptation: dict[str, Any]) -> str:
+    """What `describe` holds of a context's map."""
+    if adaptation["like"] is None:
+        return "it could not be adapted, and has no head"
+    return ". ".join(words.rstrip(".") for words in (adaptation["map"], adaptation["unsettled"]) if words)
+
+
 def tables(results: dict[str, Any]) -> list[Table]:
     found = results["adaptation"]
     shown, measure = (
