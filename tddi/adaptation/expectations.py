@@ -48,7 +48,7 @@ def expected(shared: Shared, processor: TokenProcessor, inputs: Sequences, earli
             parts.append(torch.cat([predicted.new_ones(len(steps), 1), predicted, *features], 1).cpu())
         rows = torch.cat(parts + ([torch.from_numpy(earlier["sums"])] if earlier else []))
         sums = rows.new_zeros(len(keys), rows.shape[1]).index_add_(0, torch.from_numpy(kinds), rows).numpy()
-    kept = np.sort(np.argsort(-sums[:, 0], kind="stable")[: MOST_TOKENS])
+    kept = np.sort(np.argsort(-sums[:, 0], kind="stable")[:MOST_TOKENS])
     return {"keys": keys[kept], "sums": sums[kept]}
 
 

@@ -19,7 +19,7 @@ from tddi.data.arrays import find
 from tddi.data.sequences import Sequences
 from tddi.method import prediction
 from tddi.method.context import Context, Statistics, group_of
-from tddi.method.guesses import blank_processor
+from tddi.method.guesses import HEADLESS, blank_processor
 from tddi.method.terms.top_down import TopDown
 from tddi.method.token_processor import TokenProcessor
 from tddi.statistics.bigrams import Bigrams, tallied
@@ -88,7 +88,7 @@ def headless(request: Request) -> Context:
     context = Borrowing(request).context(blank_processor(request.variant.shared))
     context.input_map = {"bigrams": tallied(request.inputs, request.old.input_map["bigrams"] if request.old else None)}
     context.direct_statistics = {}
-    context.adaptation = {"like": None, "had_targets": False, "family": None, "map": None, "unsettled": None}
+    context.adaptation = dict(HEADLESS)
     return context
 
 

@@ -12,6 +12,7 @@ from tddi.discovery.observations import Observations
 from tddi.method.context import Context
 from tddi.method.shared import Schema, Shared
 from tddi.method.terms.bottom_up import NGrams
+from tddi.statistics.counts import Counts
 from tddi.statistics.ngrams import IDS, LETTERS, WORDS, Reading, View
 
 MOST_EXCESS = 0.1
@@ -62,10 +63,11 @@ class TokenEvents(Events):
 
     def counts_in(self, context: Context) -> np.ndarray:
         """How often a context has seen each kind and, last, anything else."""
-        token, label, count = context.processor.counts.pairs.T
+        counts = context.processor.counts if self.uses_labels and context.has_head else own_counts(context)
+        token, label, count = counts.pairs.T
         if self.uses_labels:
             label = np.append(np.arange(len(self.places)), self._label_keys(context.labels))[label]
-        kinds = find(self.keys, self._keys(context.processor.counts.vocabulary[token], label))
+        kinds = find(self.keys, self._keys(counts.vocabulary[token], label))
         return np.bincount(kinds, count, len(self.keys) + 1).astype(np.int64)
 
     def _keys(self, tokens: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -91,6 +93,14 @@ class GramEvents(Events):
     def can_part(self, rows: np.ndarray, side: np.ndarray) -> bool:
         """Kinds of sentences of one domain can share few n-grams."""
         return in_long_runs(side)
+
+
+def own_counts(context: Context) -> Counts:
+    """Those of its own data. The processor of a context without targets holds its source's."""
+    if context.had_targets:
+        return context.processor.counts
+    _, tokens, counts = context.input_map["bigrams"].T
+    return Counts.tally(tokens, np.zeros_like(tokens), counts)
 
 
 def token_views(window: Observations, shared: Shared) -> list[TokenEvents | GramEvents]:

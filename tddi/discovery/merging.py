@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tddi.data.sequences import Sequences
-from tddi.discovery.evidence import MOST_EXCESS, GramEvents, TokenEvents, coverage, excess, familiar, nats
+from tddi.discovery.evidence import MOST_EXCESS, GramEvents, TokenEvents, coverage, excess, familiar, nats, own_counts
 from tddi.discovery.splitting import LEAST_STEPS
 from tddi.method.discrepancy import Discrepancy
 from tddi.snapshot import Snapshot
@@ -40,7 +40,7 @@ def explanation(
     for name in candidates:
         hits, expected = (
             familiar(counts, seen[name])[piece.values],
-            coverage(contexts[name].processor.counts.pairs[:, 2]),
+            coverage(own_counts(contexts[name]).pairs[:, 2]),
         )
         if hits.mean() <= _LEAST_OVERLAP * expected:
             continue

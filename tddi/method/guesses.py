@@ -16,6 +16,7 @@ from tddi.statistics.counts import Counts
 
 # A vocabulary cannot be empty, so a blank one holds a key that no input has.
 _NO_TOKEN = np.iinfo(np.int64).min + 1
+HEADLESS = {"like": None, "had_targets": False, "family": None, "map": None, "unsettled": None}
 _MOST_JUDGED, _LEAST_JUDGED = 20_000, 10
 # The share of a token's probability that labels other than its guessed ones keep.
 _SLIP = 0.05
@@ -42,11 +43,9 @@ def corrected(shared: Shared, context: Context, inputs: Sequences, targets: Targ
 
     `input_map["guessed"]` then lists the tokens that no target has reached yet.
     """
-    adaptation = (context.adaptation or {}) | {"had_targets": True}
     if not context.has_head or (not context.had_targets and _worthless(shared, context, inputs, targets)):
-        adaptation |= {"like": [], "family": None, "map": None, "unsettled": None}
         bare = replace(context, processor=blank_processor(shared), head=None, labels=[], direct_statistics={})
-        return replace(bare, adaptation=adaptation, input_map={}, head_errors=np.zeros(2), gradient_steps=0)
+        return replace(bare, adaptation=dict(HEADLESS), input_map={}, head_errors=np.zeros(2), gradient_steps=0)
     processor, vocabulary = context.processor, context.processor.counts.vocabulary
     guessed = context.input_map.get("guessed", vocabulary[:0] if context.had_targets else vocabulary)
     if targets.task == "classes" and not targets.per_sequence:
@@ -57,7 +56,7 @@ def corrected(shared: Shared, context: Context, inputs: Sequences, targets: Targ
     processor = processor.renamed(vocabulary, vocabulary)
     processor.bigrams = bigrams
     input_map = {"guessed": np.setdiff1d(guessed, inputs.values)}
-    return replace(context, processor=processor, adaptation=adaptation, input_map=input_map)
+    return replace(context, processor=processor, input_map=input_map)
 
 
 def _worthless(shared: Shared, context: Context, inputs: Sequences, targets: Targets) -> bool:

@@ -20,7 +20,7 @@ ENOUGH, _ENOUGH_PARTICULAR = 0.45, 0.33
 # In nats a token. Under it, order says too little to match by.
 LEAST_PREDICTABILITY, _LEAST_PARTICULAR = 0.1, 0.02
 _LEAST_PARTICULAR_SHARE = 0.3
-_START_BUDGET, _STARTS, _NOISE = 1000, (2, 24), (0.1, 1.0, 3.0)
+_START_BUDGET, _STARTS, _NOISE = 1000, (2, 12), (0.1, 1.0, 3.0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -170,21 +170,25 @@ def test_the_source_of_the_same_language_is_chosen_unless_another_is_named(tagge
     assert accuracy(tagger, inputs, TAGS[sample(600, 1, language=1)]) > 0.97
 
 
-@pytest.mark.parametrize("first", ["learn", "pretrain"])
 @pytest.mark.parametrize(
     "targets",
-    [lambda rows: TAGS[rows[:, -1]] % 2, lambda rows: 50.5 + TAGS[rows], lambda rows: 50.5 + TAGS[rows].mean(1)],
+    [
+        lambda rows: 1 * (TAGS[rows].mean(1) > 1.5),
+        lambda rows: 50.5 + TAGS[rows],
+        lambda rows: 50.5 + TAGS[rows].mean(1),
+    ],
     ids=["class", "number at each token", "number"],
 )
-def test_other_tasks_are_answered_about_as_well_as_in_the_source(targets, first, tasks={}):  # noqa: B006
-    if targets not in tasks:
-        tasks[targets] = TDDI(width=8, training=QUICK).pretrain(TRAIN, targets(TRAIN).tolist())
-    source = copy.copy(tasks[targets]).learn(TRAIN, targets(TRAIN).tolist(), domain="known")
-    model = copy.copy(source if first == "learn" else tasks[targets]).adapt(renumbered(NEW), domain="new")
-    error = np.mean(np.square(model.predict(renumbered(TEST), domain="new") - targets(TEST)))
-    allowed = 1.5 * np.mean(np.square(source.predict(TEST) - targets(TEST))) + 0.1 * targets(TEST).var()
-    assert error < (allowed if first == "learn" else 1.2 * targets(TEST).var())
-    model.learn(renumbered(NEW[:5]), targets(NEW[:5]).tolist(), domain="new")
+def test_other_tasks_are_answered_about_as_well_as_in_the_source(targets):
+    def error(model, inputs, domain):
+        return np.mean(np.square(model.predict(inputs, domain=domain) - targets(TEST))) / targets(TEST).var()
+
+    pretrained = TDDI(width=8, training=QUICK).pretrain(TRAIN, targets(TRAIN).tolist())
+    source = copy.copy(pretrained).learn(TRAIN, targets(TRAIN).tolist(), domain="known")
+    for model, allowed in ((source, 1.5 * error(source, TEST, "known") + 0.1), (pretrained, 0.7)):
+        assert error(model.adapt(renumbered(NEW), domain="new"), renumbered(TEST), "new") < allowed
+        model.learn(renumbered(NEW[:5]), targets(NEW[:5]).tolist(), domain="new")
+        assert error(model, renumbered(TEST), "new") < allowed + 0.1
 
 
 def test_later_targets_overrule_the_guesses_that_they_contradict(tagger):
@@ -223,6 +227,15 @@ def test_the_paper_preset_adapts():
 
 
 def test_a_router_gives_a_renumbered_domain_the_states_that_center_knows():
-    router = DomainRouter(width=16, training=QUICK).learn(TRAIN, domain="known").learn(renumbered(NEW), domain="new")
+    router = DomainRouter(width=16, training=QUICK).learn(sample(1300, 0), domain="known")
+    router.learn(renumbered(NEW), domain="new")
     known, new = router.macro_states(TEST, domain="known"), router.macro_states(renumbered(TEST), domain="new")
-    assert np.corrcoef(np.ravel(known), np.ravel(new))[0, 1] > 0.9
+    assert np.mean(np.equal(known, new)) > 0.97
+
+
+@pytest.mark.parametrize("name", ["format_1", "format_1/tagger", "format_2/text", "format_3/cloze"])
+def test_an_older_model_adapts_or_says_why_it_cannot(name):
+    folder = Path(__file__).parent.parent / name
+    inputs = json.loads((folder / "expected.json").read_bytes())["inputs"]
+    with pytest.raises(AdaptationError, match=r"train it again|too few"):
+        TDDI.load(folder).adapt(inputs, domain="new")
