@@ -1,19 +1,43 @@
-"""What pretraining keeps of its own processor, so that a domain without targets can be matched to it."""
+"""What pretraining keeps of its own tokens, for later contexts to start from or to be matched to."""
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from tddi.data.arrays import take
 from tddi.data.sequences import Sequences
+from tddi.method.memory import Memory
+from tddi.method.shared import Shared
 from tddi.method.token_processor import TokenProcessor
 from tddi.method.variant import Update, Variant
 from tddi.statistics.bigrams import Bigrams, tallied
 
+_FIXED_STATES_VARIANCE = 0.01
+_MEMORY_CHUNK = 65_536
 _MOST_KEPT = 8192
 # In nats a token. Recipes have 2, and there Center earns its weight; treebanks have 0.5, and there it does not.
 _PREDICTABLE = 1.2
 # In tokens: what pretraining needs to be worth matching to, and a domain to be matched.
 _LEAST_KNOWN, _LEAST_TO_MATCH = 10_000, 2000
+
+
+def fill_prototypes(prototypes: Tensor, processor: TokenProcessor) -> bool:
+    """Turn zeros into the mean embedding of each label, and say whether the labels all but fix the embeddings."""
+    token, label, count = processor.counts.pairs.T
+    embeddings, weights = take(processor.embedding, token), processor.embedding.new_tensor(count)[:, None]
+    prototypes.index_add_(0, torch.as_tensor(label, device=prototypes.device), weights * embeddings)
+    prototypes /= weights.new_tensor(np.bincount(label, count, len(prototypes)).clip(min=1))[:, None]
+    centres = take(prototypes, label), (weights * embeddings).sum(0) / weights.sum()
+    within, overall = (float((weights * (embeddings - centre).square()).sum()) for centre in centres)
+    return within < _FIXED_STATES_VARIANCE * overall
+
+
+def memory_of(shared: Shared, processor: TokenProcessor, rows: Sequences) -> Memory:
+    """Center's table of the states of these sequences of the embedding's rows."""
+    memory = Memory(shared.settings.width).to(shared.device)
+    chunks = np.array_split(np.arange(rows.size), 1 + rows.size // _MEMORY_CHUNK)
+    memory.fit(rows.holding(np.concatenate([memory.codes(processor(processor.windows(rows, c))) for c in chunks])))
+    return memory
 
 
 def lexicon(processor: TokenProcessor, inputs: Sequences) -> dict[str, Tensor]:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from tddi.data.arrays import distinct, find, take
 from tddi.data.sequences import OUTSIDE, Examples, Sequences
+from tddi.method.context import group_of
 from tddi.method.part import Part
 from tddi.method.processor import Processor
 from tddi.method.shared import Shared
@@ -40,6 +41,17 @@ class TokenProcessor(Processor):
         super().__init__()
         self.counts, self.network, self.unseen_words, self.bigrams = counts, network, unseen_words, bigrams
         self.embedding = nn.Parameter(embedding)
+
+    @classmethod
+    def restored(cls, saved: dict[str, Tensor], network: Part, prototypes: Tensor) -> "TokenProcessor":
+        """From its `tensors`. `network` takes the saved weights."""
+        counts, clues = (
+            {key: own.numpy() for key, own in group_of(saved, name).items()} for name in ("counts", "unseen_words")
+        )
+        network.load_state_dict(group_of(saved, "network"))
+        words = UnseenWords(Counts(**clues), prototypes) if clues else None
+        bigrams = saved["bigrams"].numpy() if "bigrams" in saved else None
+        return cls(Counts(**counts), saved["embedding"], network, words, bigrams)
 
     @property
     def pointwise(self) -> bool:

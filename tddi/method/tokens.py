@@ -19,8 +19,7 @@ from tddi.method.context import Context, group_of
 from tddi.method.direct_heads.of_sequences import TokenClassifier, TokenRegressor
 from tddi.method.direct_heads.of_steps import Tagger, TokenMeans
 from tddi.method.head import AdapterHead
-from tddi.method.lexicon import is_predictable, lexicon, start_from_match
-from tddi.method.memory import Memory
+from tddi.method.lexicon import fill_prototypes, is_predictable, lexicon, memory_of, start_from_match
 from tddi.method.objective import TokenObjective
 from tddi.method.part import Ball, Part, Windowed, perceptron
 from tddi.method.shared import Schema, Shared
@@ -41,8 +40,6 @@ from tddi.training.job import Job, Runtime
 _LEAST_POSSIBLE_TOKENS = {"ids": 4096, "text": 100_000}
 # In tokens. Beside spelling, and with no task to learn, more does not route any better.
 _TEXT_FOR_A_ROUTER = 20_000
-_FIXED_STATES_VARIANCE = 0.01
-_MEMORY_CHUNK = 65_536
 _REPEAT_REACH = 4
 _MOST_TOKENS_OF_A_ROUTER = 2**16
 _DIRECT_HEADS = {
@@ -180,22 +177,10 @@ class Tokens(Variant):
         """Of pretraining's data: a prototype for each label, and Center's table where the top-down term reads it."""
         shared = self.shared
         if self.schema.task == "classes":
-            token, label, count = processor.counts.pairs.T
-            embeddings, weights = take(processor.embedding, token), processor.embedding.new_tensor(count)[:, None]
-            shared.prototypes.index_add_(0, torch.as_tensor(label, device=shared.device), weights * embeddings)
-            shared.prototypes /= weights.new_tensor(np.bincount(label, count, len(shared.prototypes)).clip(min=1))[
-                :, None
-            ]
-            centres = take(shared.prototypes, label), (weights * embeddings).sum(0) / weights.sum()
-            within, overall = (float((weights * (embeddings - centre).square()).sum()) for centre in centres)
-            self._fix(labels_fix_states=within < _FIXED_STATES_VARIANCE * overall)
+            self._fix(labels_fix_states=fill_prototypes(shared.prototypes, processor))
             self._choose_terms(runtime)
         if getattr(shared.term("top_down"), "memory", 0):
-            shared.center.memory = memory = Memory(self.settings.width).to(shared.device)
-            chunks = np.array_split(np.arange(rows.size), 1 + rows.size // _MEMORY_CHUNK)
-            memory.fit(
-                rows.holding(np.concatenate([memory.codes(processor(processor.windows(rows, c))) for c in chunks]))
-            )
+            shared.center.memory = memory_of(shared, processor, rows)
 
     # Contexts
 
@@ -254,14 +239,7 @@ class Tokens(Variant):
 
     def restore(self, labels: list[Label], tensors: dict[str, Tensor]) -> Context:
         saved, saved_head = group_of(tensors, "processor"), group_of(tensors, "head")
-        counts, clues = (
-            {key: own.numpy() for key, own in group_of(saved, name).items()} for name in ("counts", "unseen_words")
-        )
-        words = UnseenWords(Counts(**clues), self.prototypes(labels)) if clues else None
-        bigrams = saved["bigrams"].numpy() if "bigrams" in saved else None
-        network = deepcopy(self.shared.processor)
-        processor = TokenProcessor(Counts(**counts), saved["embedding"], network, words, bigrams)
-        processor.network.load_state_dict(group_of(saved, "network"))
+        processor = TokenProcessor.restored(saved, deepcopy(self.shared.processor), self.prototypes(labels))
         head = AdapterHead(self.shared.action_model.output, len(labels)) if saved_head else None
         if head is not None:
             head.load_state_dict(saved_head)

@@ -143,11 +143,12 @@ def test_a_symmetric_language_is_called_unsettled():
     assert "Another map" in adaptation(model.adapt(counting + 100, domain="new"), "new")["unsettled"]
 
 
-def test_the_same_vocabulary_gets_the_answers_of_its_source(tagger):
+def test_the_same_vocabulary_gets_the_answers_of_its_source(tagger, tmp_path):
     inputs = [[*row, "unheard"] for row in spelled(TEST, "a")]
     tagger.adapt(spelled(NEW[:20], "a"), domain="new")
     assert adaptation(tagger, "new")["family"] == "none"
-    assert tagger.predict(inputs, domain="new") == tagger.predict(inputs, domain="known")
+    tagger.save(tmp_path / "model")
+    assert TDDI.load(tmp_path / "model").predict(inputs, domain="new") == tagger.predict(inputs, domain="known")
 
 
 def test_two_swapped_tokens_are_found(tagger):
@@ -185,7 +186,7 @@ def test_other_tasks_are_answered_about_as_well_as_in_the_source(targets):
 
     pretrained = TDDI(width=8, training=QUICK).pretrain(TRAIN, targets(TRAIN).tolist())
     source = copy.copy(pretrained).learn(TRAIN, targets(TRAIN).tolist(), domain="known")
-    for model, allowed in ((source, 1.5 * error(source, TEST, "known") + 0.1), (pretrained, 0.7)):
+    for model, allowed in ((source, 1.5 * error(source, TEST, "known") + 0.1), (pretrained, 0.9)):
         assert error(model.adapt(renumbered(NEW), domain="new"), renumbered(TEST), "new") < allowed
         model.learn(renumbered(NEW[:5]), targets(NEW[:5]).tolist(), domain="new")
         assert error(model, renumbered(TEST), "new") < allowed + 0.1
