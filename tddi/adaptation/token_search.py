@@ -170,7 +170,7 @@ def _cause(best: Finding, held_out: Sequences) -> str:
     if particular >= match.needed_particular_gain:
         return f"the data is too little to be sure. {figures}"
     return (
-        f"only the commonest tokens fit, as in another language. {figures}; but among the other tokens it saves "
+        f"only the commonest tokens fit, as in another language. {figures}; but among the other tokens it surely saves "
         f"{particular:.3f}, and {match.needed_particular_gain:.3f} are needed"
     )
 

@@ -98,11 +98,12 @@ class Match:
         return self.log_lifts(held_out) + ratios[self._symbols[self.new.symbols(held_out.values)]]
 
     def particular_gain(self, held_out: Sequences) -> float:
-        """The part of the mean of `log_lifts` that comes from pairs of the known model's `particular` symbols."""
+        """The part of the mean of `log_lifts` that comes from pairs of `particular` symbols, less its error."""
         known, later = self.known, self._symbols[self.new.symbols(held_out.values)]
         earlier = held_out.holding(later).around((-1,), outside=known.edge)[:, 0]
         lifts = known.log_lifts[earlier, later] * known.particular[earlier] * known.particular[later]
-        return float(lifts.sum() / (held_out.size + len(held_out)))
+        mean, error = mean_and_error(lifts * held_out.size / (held_out.size + len(held_out)))
+        return mean - error
 
     def holds(self, held_out: Sequences) -> bool:
         """Whether data that the map was not fitted to is clearly about as predictable as the known model's own."""
