@@ -19,8 +19,7 @@ from tddi.method.context import Context, group_of
 from tddi.method.direct_heads.of_sequences import TokenClassifier, TokenRegressor
 from tddi.method.direct_heads.of_steps import Tagger, TokenMeans
 from tddi.method.head import AdapterHead
-from tddi.method.lexicon import lexicon
-from tddi.method.memory import Memory
+from tddi.method.lexicon import fill_prototypes, is_predictable, lexicon, memory_of, start_from_match
 from tddi.method.objective import TokenObjective
 from tddi.method.part import Ball, Part, Windowed, perceptron
 from tddi.method.shared import Schema, Shared
@@ -41,8 +40,6 @@ from tddi.training.job import Job, Runtime
 _LEAST_POSSIBLE_TOKENS = {"ids": 4096, "text": 100_000}
 # In tokens. Beside spelling, and with no task to learn, more does not route any better.
 _TEXT_FOR_A_ROUTER = 20_000
-_FIXED_STATES_VARIANCE = 0.01
-_MEMORY_CHUNK = 65_536
 _REPEAT_REACH = 4
 _MOST_TOKENS_OF_A_ROUTER = 2**16
 _DIRECT_HEADS = {
@@ -89,7 +86,8 @@ class Tokens(Variant):
         # A context's n-grams already tell part of what Center does, and its spelling and profile the rest.
         # So on text it is trained only beside a task, which needs the processor anyway.
         if center_asked or self.schema.task or not spelled:
-            terms.insert(0, replace(self._top_down(0.25 if spelled else 0.5), novelty_weight=0.0))
+            weight = 0.25 if spelled else 2.0 if self.schema.matches_domains else 0.5
+            terms.insert(0, replace(self._top_down(weight), novelty_weight=0.0))
         return terms
 
     @property
@@ -99,7 +97,8 @@ class Tokens(Variant):
     def _top_down(self, weight: float) -> TopDown:
         # The table is half of the default Center; it would blur the study of other parts.
         default_parts = not (self.own.center or self.own.discrepancy or self.schema.isolates_tokens)
-        return TopDown(weight, weight, memory=0.5 if self.schema.labels_fix_states and default_parts else 0.0)
+        recalls = self.schema.labels_fix_states or self.schema.matches_domains
+        return TopDown(weight, weight, memory=0.5 if recalls and default_parts else 0.0)
 
     # Pretraining
 
@@ -143,7 +142,7 @@ class Tokens(Variant):
         )
         self.shared.to(runtime.device)
         self._keep_what_contexts_need(processor.to(runtime.device), rows.inputs, runtime)
-        if schema.task:
+        if schema.task or self.schema.matches_domains:
             self.shared.lexicon.tensors = lexicon(processor, train.inputs)
         return self
 
@@ -154,6 +153,8 @@ class Tokens(Variant):
     def _prepare(self, train: Examples, runtime: Runtime) -> None:
         self._isolate_tokens()
         self._fix(embedded=train.inputs.embeddings is not None, repeat_reach=_REPEAT_REACH)
+        if not (self.schema.task or self.schema.spelled or self.own.replace_a_network(runtime)):
+            self._fix(matches_domains=is_predictable(train.inputs))
         if self.schema.task and not self.own.replace_a_network(runtime):
             self._fix(direct_head=_DIRECT_HEADS[self.schema.task, self.schema.per_sequence].__name__)
 
@@ -176,22 +177,10 @@ class Tokens(Variant):
         """Of pretraining's data: a prototype for each label, and Center's table where the top-down term reads it."""
         shared = self.shared
         if self.schema.task == "classes":
-            token, label, count = processor.counts.pairs.T
-            embeddings, weights = take(processor.embedding, token), processor.embedding.new_tensor(count)[:, None]
-            shared.prototypes.index_add_(0, torch.as_tensor(label, device=shared.device), weights * embeddings)
-            shared.prototypes /= weights.new_tensor(np.bincount(label, count, len(shared.prototypes)).clip(min=1))[
-                :, None
-            ]
-            centres = take(shared.prototypes, label), (weights * embeddings).sum(0) / weights.sum()
-            within, overall = (float((weights * (embeddings - centre).square()).sum()) for centre in centres)
-            self._fix(labels_fix_states=within < _FIXED_STATES_VARIANCE * overall)
+            self._fix(labels_fix_states=fill_prototypes(shared.prototypes, processor))
             self._choose_terms(runtime)
         if getattr(shared.term("top_down"), "memory", 0):
-            shared.center.memory = memory = Memory(self.settings.width).to(shared.device)
-            chunks = np.array_split(np.arange(rows.size), 1 + rows.size // _MEMORY_CHUNK)
-            memory.fit(
-                rows.holding(np.concatenate([memory.codes(processor(processor.windows(rows, c))) for c in chunks]))
-            )
+            shared.center.memory = memory_of(shared, processor, rows)
 
     # Contexts
 
@@ -218,7 +207,10 @@ class Tokens(Variant):
         context.freeze(update.runtime.device)
         # Only gradient steps skip what is known; leaving it out of the counts would bias them.
         mistaken = self._mistaken(update)
-        if self.loss_names and mistaken.any():
+        matched = old is None and self.schema.matches_domains and start_from_match(self, context.processor, update)
+        # Gradient steps would move matched states off those that Center's table knows.
+        context.gradient_steps += matched
+        if self.loss_names and mistaken.any() and not matched:
             refine.refine(self, context, update if mistaken.all() else replace(update, train=train.select(mistaken)))
         if head is not None and not labels and not head.bias.any():
             context.head = None
@@ -247,14 +239,7 @@ class Tokens(Variant):
 
     def restore(self, labels: list[Label], tensors: dict[str, Tensor]) -> Context:
         saved, saved_head = group_of(tensors, "processor"), group_of(tensors, "head")
-        counts, clues = (
-            {key: own.numpy() for key, own in group_of(saved, name).items()} for name in ("counts", "unseen_words")
-        )
-        words = UnseenWords(Counts(**clues), self.prototypes(labels)) if clues else None
-        bigrams = saved["bigrams"].numpy() if "bigrams" in saved else None
-        network = deepcopy(self.shared.processor)
-        processor = TokenProcessor(Counts(**counts), saved["embedding"], network, words, bigrams)
-        processor.network.load_state_dict(group_of(saved, "network"))
+        processor = TokenProcessor.restored(saved, deepcopy(self.shared.processor), self.prototypes(labels))
         head = AdapterHead(self.shared.action_model.output, len(labels)) if saved_head else None
         if head is not None:
             head.load_state_dict(saved_head)
