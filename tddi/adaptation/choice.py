@@ -12,7 +12,7 @@ from tddi.adaptation.sample import Sample
 # something by bending a new person towards the sources, and the more they differ the more it gains, to no benefit.
 _PRICES = {"none": 0.0, "rotation": 0.6, "gains": 0.7, "rewiring": 0.9, "linear": 1.5}
 _LEAST_UNIT = 0.03
-_TIED = 0.05
+_TIED_NATS, _TIED_UNITS = 0.005, 0.03
 # Two maps clearly differ in an output if their versions of it correlate less than this.
 _ALIKE = 0.7
 
@@ -56,7 +56,10 @@ class Choice:
             rivals = [(fit.cost, _differing(best, fit, self._inputs)) for fit in self.fits if fit.family == family]
             bar = min([best.cost, *(cost for cost, channels in rivals if not channels.any())])
             for cost, channels in rivals:
-                doubtful |= channels & (cost <= bar + _TIED * self.unit + 0.005)
+                # A richer family that has not earned its price counts only where it shows a symmetry.
+                richer = _PRICES[family] > _PRICES[best.family]
+                tied = abs(cost - bar) <= _TIED_NATS if richer else cost <= bar + _TIED_NATS + _TIED_UNITS * self.unit
+                doubtful |= channels & tied
         return doubtful
 
 

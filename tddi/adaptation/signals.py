@@ -109,7 +109,7 @@ def _with_old(request: Request, fresh: Sample | None, scale: np.ndarray, frames:
         return earlier + fresh if fresh else earlier
     if fresh is None:
         raise AdaptationError(
-            f"too few frames to adapt: these {request.inputs.size} hold under {LEAST_WINDOWS} windows of {frames} frames"
+            f"too few frames to adapt: {request.inputs.size} hold under {LEAST_WINDOWS} windows of {frames} frames"
         )
     return fresh
 
