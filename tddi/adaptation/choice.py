@@ -42,9 +42,10 @@ class Choice:
             optima += [search.polished(*start)] if start and start[0] == family else []
             self.fits += [Fit(family, matrix, search.density.cost(held_out, matrix)) for matrix in optima]
         self.likeliest = min(self.fits, key=lambda fit: fit.cost)
-        # The inputs' own mixture is too good on its training part and too poor on the other, by about as much.
+        # The excess is over a mixture of the inputs' own with as many regimes. That is too good on its training part
+        # and too poor on the other, by about as much.
         costs = search.density.cost(search.inputs, self.likeliest.matrix), self.likeliest.cost
-        self.unit = max(_LEAST_UNIT, float(np.mean(np.subtract(costs, sample.own_costs))))
+        self.unit = max(_LEAST_UNIT, float(np.mean(np.subtract(costs, sample.own_costs(len(search.sources))))))
         self.best = min(self.fits, key=lambda fit: fit.cost + _PRICES[fit.family] * self.unit)
 
     @property

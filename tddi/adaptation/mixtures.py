@@ -1,17 +1,18 @@
 """Signals as Gaussian mixtures over short windows, and how well one predicts another through a map of frames.
 
 Both the sources and the new inputs are reduced to such mixtures. Trying a map then costs the same however much data
-there is, and data of which only regimes are left counts like any other. All of this runs on the CPU, in float64.
+there is, and earlier data counts without its rows. All of this runs on the CPU, in float64.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
 import torch
 
+from tddi.method.context import Statistics, group_of
 from tddi.method.vector_processor import VectorProcessor
 from tddi.statistics.affine import applied
 from tddi.statistics.moments import Moments
@@ -54,6 +55,13 @@ class Mixture:
     @classmethod
     def join(cls, parts: list[Mixture]) -> Mixture:
         return cls(*map(np.concatenate, zip(*((own.count, own.mean, own.covariance) for own in parts), strict=True)))
+
+    @classmethod
+    def restored(cls, arrays: Statistics, name: str) -> Mixture:
+        return cls(**group_of(arrays, name))
+
+    def arrays(self, name: str) -> Statistics:
+        return {f"{name}.{field.name}": getattr(self, field.name).copy() for field in fields(self)}
 
     def __len__(self) -> int:
         return len(self.count)
@@ -110,11 +118,12 @@ class Mixture:
         covariance = np.einsum("ia,gsatb,jb->gsitj", linear, self.covariance, linear, optimize=True)
         return Mixture(self.count, applied(matrix, self.mean), covariance)
 
-    def smoothed(self) -> Mixture:
+    def smoothed(self, whole: Mixture | None = None) -> Mixture:
         """With the noise that keeps a density from depending on fine detail. Inputs get it too, or the best map
-        would stretch them to fill it."""
-        floor = np.diag(np.where(self.constant, _VARIANCE_IF_CONSTANT, _LEAST_VARIANCE))
-        offset = _OFFSET * self.whole.frame_covariances[0][:, None]
+        would stretch them to fill it. `whole` is the signal that this is a part of."""
+        whole = whole or self
+        floor = np.diag(np.where(whole.constant, _VARIANCE_IF_CONSTANT, _LEAST_VARIANCE))
+        offset = _OFFSET * whole.whole.frame_covariances[0][:, None]
         noise = self._on_each_frame(_NOISE * self.frame_covariances + floor)
         return Mixture(self.count, self.mean, self.covariance + noise + offset)
 

@@ -41,11 +41,10 @@ class Reference:
 
     @classmethod
     def restored(cls, arrays: Statistics) -> Reference:
-        return cls(Mixture(arrays["count"], arrays["mean"], arrays["covariance"]), arrays["scale"], arrays["to_head"])
+        return cls(Mixture.restored(arrays, "sources"), arrays["source_scale"], arrays["to_head"])
 
     def arrays(self) -> Statistics:
-        own = {name: getattr(self.mixture, name) for name in ("count", "mean", "covariance")}
-        return {name: array.copy() for name, array in (own | {"scale": self.scale, "to_head": self.to_head}).items()}
+        return self.mixture.arrays("sources") | {"source_scale": self.scale.copy(), "to_head": self.to_head.copy()}
 
     def search(self, inputs: Mixture, scale: np.ndarray, rng: np.random.Generator) -> Search:
         """For maps of inputs that are standardised by `scale`."""

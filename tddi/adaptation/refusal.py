@@ -16,6 +16,13 @@ _SHARE_OF_LEAD, _LEAD_SLACK = 0.3, 0.12
 _MOST_EXCESS_OF_AN_UPDATE = 1.0
 
 
+def check_channels(inputs: Mixture, sources: Mixture) -> None:
+    if inputs.constant.sum() > sources.constant.sum():
+        raise AdaptationError(
+            f"no map can restore a constant channel, and these never vary: {listed(np.flatnonzero(inputs.constant))}"
+        )
+
+
 def check_order(inputs: Mixture, sources: Mixture) -> None:
     """Frames must follow from the earlier ones about as well as the sources' do. No linear map changes that."""
     own, usual = _worth_of_order(inputs), _worth_of_order(sources)
@@ -24,7 +31,6 @@ def check_order(inputs: Mixture, sources: Mixture) -> None:
         raise AdaptationError(
             f"no map can make these inputs like a known domain's: earlier frames tell {own:.2f} nats a value about a "
             f"frame, and {usual:.2f} in the known domains. They may be {kind} or sampled at another rate"
-            + _dead_channels(inputs, sources)
         )
 
 
@@ -41,15 +47,15 @@ def check_lead(cost: float, sample: Sample, sources: Mixture) -> None:
             f"no map makes these inputs about as predictable as a known domain's: under the best one, the model leads "
             f"their own linear autoregression by {lead:.2f} nats a value, against {usual:.2f} for the known domains "
             f"and the {needed:.2f} that is needed. They may be another kind of signal, or show too little of what the "
-            f"known domains do" + _dead_channels(sample.train, sources)
+            f"known domains do"
         )
 
 
 def check_update(fresh: Sample, sources: Density, matrix: np.ndarray, earlier: Mixture) -> None:
     """More inputs for a context may show a single regime, so they need only suit its map or its `earlier` data."""
-    held_out, own = fresh.held_out.smoothed(), fresh.own_costs[1]
+    held_out, own = fresh.held_out.smoothed(earlier), fresh.own_costs(len(earlier), earlier)[1]
     excess = min(sources.cost(held_out, matrix), Density(earlier.smoothed()).cost(held_out)) - own
-    as_noise = Density(fresh.train.whole.smoothed().unordered()).cost(held_out) - own
+    as_noise = Density(fresh.train.whole.smoothed(earlier).unordered()).cost(held_out) - own
     if excess > (limit := min(as_noise + _ORDER_SLACK, _MOST_EXCESS_OF_AN_UPDATE)):
         raise AdaptationError(
             f"these inputs suit neither the context's map nor its earlier data: they cost {excess:.2f} nats a value "
@@ -61,9 +67,3 @@ def check_update(fresh: Sample, sources: Density, matrix: np.ndarray, earlier: M
 def _worth_of_order(mixture: Mixture) -> float:
     smooth = mixture.whole.smoothed()
     return Density(smooth.unordered()).cost(smooth) - Density(smooth).cost(smooth)
-
-
-def _dead_channels(inputs: Mixture, sources: Mixture) -> str:
-    if inputs.constant.sum() <= sources.constant.sum():
-        return ""
-    return f". No map can restore a constant channel, and these never vary: {listed(np.flatnonzero(inputs.constant))}"

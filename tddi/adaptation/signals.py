@@ -6,7 +6,6 @@ import numpy as np
 
 from tddi.adaptation import refusal, wording
 from tddi.adaptation.choice import Choice
-from tddi.adaptation.mixtures import Mixture
 from tddi.adaptation.reference import Reference, likeliest
 from tddi.adaptation.request import AdaptationError, Request
 from tddi.adaptation.sample import LEAST_WINDOWS, Sample
@@ -15,7 +14,6 @@ from tddi.data.targets import Targets
 from tddi.learning import learned
 from tddi.method.context import Context
 from tddi.method.vectors import Vectors
-from tddi.statistics.affine import standardising, unstandardising
 from tddi.statistics.regime_fitting import WIDE
 
 _WINDOW_SIZE = 36
@@ -26,20 +24,25 @@ _GROWTH = 1.5
 def adapted(request: Request) -> Context:
     """A context whose head is its sources', or an `AdaptationError`.
 
-    Its `input_map` holds the `matrix` that the head reads through, the `Reference`, and how many frames it had when
-    the map was last `searched`.
+    Its `input_map` holds the `matrix` that the head reads through, the `Reference`, the `Sample` of all its inputs, and
+    how many frames it had when the map was last `searched`.
     """
     old = request.old
     if old is not None and old.has_head and not _asks_for_another_head(request, old):
-        return _improved(request, old)
+        return _improved(request)
     sources = _usable_sources(request)
     context = _routing(request)
+    sample = _sampled(request, context)[2]
+    if sample is None or not sample.is_enough:
+        raise AdaptationError(
+            f"too few frames to adapt: these {context.processor.frames} hold fewer than {LEAST_WINDOWS} windows of "
+            f"{_window_frames(request)} frames"
+        )
     sources = likeliest(sources, context.processor)
-    frames, scale = _window_frames(request), context.processor.scale
-    sample = _with_old(request, Sample.of(request.inputs, scale, frames, request.rng), scale, frames)
-    reference = Reference.of(list(sources.values()), frames)
+    reference = Reference.of(list(sources.values()), sample.train.frames)
+    refusal.check_channels(sample.everything, reference.mixture)
     refusal.check_order(sample.everything, reference.mixture)
-    choice = Choice(reference.search(sample.train, scale, request.rng), sample)
+    choice = Choice(reference.search(sample.train, context.processor.scale, request.rng), sample)
     refusal.check_lead(choice.likeliest.cost, sample, reference.mixture)
     closest = reference.closest(sources, sample.train.mapped(choice.best.matrix))
     _record(context, reference, choice, sample, lend_heads(request.variant, context, sources, closest), request.rng)
@@ -47,8 +50,10 @@ def adapted(request: Request) -> Context:
 
 
 def headless(request: Request) -> Context:
-    """A context that only routes."""
+    """A context that only routes. It keeps a sample, so that it may be adapted once it has more inputs."""
     context = _routing(request)
+    if request.variant.schema.lags:
+        _sampled(request, context)
     if request.old is None:
         context.adaptation = {"like": None, "had_targets": False, "family": None, "map": None, "unsettled": None}
     return context
@@ -91,40 +96,35 @@ def _usable_sources(request: Request) -> dict[str, Context]:
 
 
 def _window_frames(request: Request) -> int:
+    if request.old is not None and "sample_scale" in request.old.input_map:
+        return request.old.input_map["train.mean"].shape[1]
     schema = request.variant.schema
     most = min(_WINDOW_SIZE // (schema.features or 1), schema.lags + 1, np.median(request.inputs.lengths) // 2)
     return max(2, int(most))
 
 
-def _regimes(context: Context, scale: np.ndarray, frames: int) -> Mixture:
-    rescaling = standardising(scale) @ unstandardising(context.processor.scale)
-    return Mixture.of_processor(context.processor, frames).mapped(rescaling)
+def _sampled(request: Request, context: Context) -> tuple[Sample | None, Sample | None, Sample | None]:
+    """The samples of the earlier inputs, of the new ones, and of both. The last is kept in `context`."""
+    scale, kept = context.processor.scale, context.input_map
+    earlier = Sample.restored(kept, scale) if "sample_scale" in kept else None
+    fresh = Sample.of(request.inputs, scale, _window_frames(request), request.rng)
+    if both := earlier + fresh if earlier and fresh else earlier or fresh:
+        context.input_map = kept | both.arrays(scale)
+    return earlier, fresh, both
 
 
-def _with_old(request: Request, fresh: Sample | None, scale: np.ndarray, frames: int) -> Sample:
-    """The fresh sample, and the old context's regimes in place of its rows."""
-    old = request.old
-    if old is not None and not old.processor.one_step and (fresh or old.steps >= frames * LEAST_WINDOWS):
-        earlier = Sample.of_regimes(_regimes(old, scale, frames))
-        return earlier + fresh if fresh else earlier
-    if fresh is None:
-        raise AdaptationError(
-            f"too few frames to adapt: {request.inputs.size} hold under {LEAST_WINDOWS} windows of {frames} frames"
-        )
-    return fresh
-
-
-def _improved(request: Request, old: Context) -> Context:
+def _improved(request: Request) -> Context:
     """With the old head and reference. The map stays as it is, too, until the data has grown enough."""
-    context, reference = _routing(request), Reference.restored(old.input_map)
-    scale, frames, said = context.processor.scale, reference.mixture.frames, old.adaptation or {}
-    fresh = Sample.of(request.inputs, scale, frames, request.rng)
-    sample = _with_old(request, fresh, scale, frames)
-    search = reference.search(sample.train, scale, request.rng)
-    start = search.standardised(np.linalg.solve(reference.to_head, old.input_map["matrix"]))
-    if fresh is not None:
-        refusal.check_update(fresh, search.density, start, _regimes(old, scale, frames))
-    if context.processor.frames >= _GROWTH * old.input_map["searched"]:
+    context = _routing(request)
+    earlier, fresh, sample = _sampled(request, context)
+    if not (earlier and fresh and sample):
+        return context
+    kept, said, reference = context.input_map, context.adaptation or {}, Reference.restored(context.input_map)
+    search = reference.search(sample.train, context.processor.scale, request.rng)
+    start = search.standardised(np.linalg.solve(reference.to_head, kept["matrix"]))
+    if fresh.is_enough:
+        refusal.check_update(fresh, search.density, start, earlier.train)
+    if context.processor.frames >= _GROWTH * kept["searched"]:
         _record(context, reference, Choice(search, sample, (said["family"], start)), sample, said["like"], request.rng)
     return context
 
@@ -134,11 +134,11 @@ def _record(
 ) -> None:
     """Fit the chosen map once more, to the held-out part too, and put it in a context that is not in a model yet."""
     family, search = choice.best.family, reference.search(sample.everything, context.processor.scale, rng)
-    matrix = (
-        search.raw(search.polished(family, choice.best.matrix)) if family != "none" else np.eye(len(reference.to_head))
-    )
-    context.input_map = reference.arrays()
-    context.input_map |= {"matrix": reference.to_head @ matrix, "searched": np.array(context.processor.frames)}
+    matrix = np.eye(len(reference.to_head))
+    if family != "none":
+        matrix = search.raw(search.polished(family, choice.best.matrix))
+    found = {"matrix": reference.to_head @ matrix, "searched": np.array(context.processor.frames)}
+    context.input_map = context.input_map | reference.arrays() | found
     constant = reference.mixture.constant
     words = wording.described(family, matrix, reference.scale, constant)
     doubt = wording.doubt(np.flatnonzero(choice.unsettled & ~constant))

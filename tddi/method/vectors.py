@@ -141,7 +141,8 @@ class Vectors(Variant):
         if processor is None or inputs.lengths[mistaken].any():
             processor = self.processor_of(inputs.select(mistaken), update.rng, processor)
         context = Context(processor) if old is None else replace(old, processor=processor)
-        if context.head and self.direct_head and context.sequences < _ROWS_FOR_A_SCALE and not context.input_map:
+        borrowed = "matrix" in context.input_map
+        if context.head and self.direct_head and context.sequences < _ROWS_FOR_A_SCALE and not borrowed:
             # So few rows gave the head a poor scale, so it starts again. The direct head still knows them.
             context.head, processor.first_scale = None, processor.scale
         if isinstance(context.head, RidgeHead):
