@@ -10,9 +10,9 @@ from tddi.adaptation.sample import Sample
 
 # What a family must gain over no map, in units of the excess that even the best map leaves. A free map always gains
 # something by bending a new person towards the sources, and the more they differ the more it gains, to no benefit.
-_PRICES = {"none": 0.0, "rotation": 0.6, "gains": 0.7, "rewiring": 0.9, "linear": 1.5}
-_LEAST_UNIT = 0.03
-_TIED_NATS, _TIED_UNITS = 0.005, 0.03
+_PRICES = {"none": 0.0, "rotation": 1.0, "gains": 1.1, "rewiring": 1.4, "linear": 2.2}
+_LEAST_UNIT = 0.025
+_TIED_NATS, _TIED_UNITS = 0.005, 0.05
 # Two maps clearly differ in an output if their versions of it correlate less than this.
 _ALIKE = 0.7
 
@@ -42,10 +42,12 @@ class Choice:
             optima += [search.polished(*start)] if start and start[0] == family else []
             self.fits += [Fit(family, matrix, search.density.cost(held_out, matrix)) for matrix in optima]
         self.likeliest = min(self.fits, key=lambda fit: fit.cost)
-        # The excess is over a mixture of the inputs' own with as many regimes. That is too good on its training part
-        # and too poor on the other, by about as much.
+        # The excess is over the same regimes fitted to the inputs. Those are too good on the training part and too
+        # poor on the other, by about as much.
+        regimes = search.density.costs(search.inputs.mapped(self.likeliest.matrix).second_moments).argmin(1)
+        refitted = sample.train.merged(regimes == np.unique(regimes)[:, None])
         costs = search.density.cost(search.inputs, self.likeliest.matrix), self.likeliest.cost
-        self.unit = max(_LEAST_UNIT, float(np.mean(np.subtract(costs, sample.own_costs(len(search.sources))))))
+        self.unit = max(_LEAST_UNIT, float(np.mean(np.subtract(costs, sample.own_costs(refitted)))))
         self.best = min(self.fits, key=lambda fit: fit.cost + _PRICES[fit.family] * self.unit)
 
     @property

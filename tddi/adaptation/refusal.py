@@ -53,7 +53,7 @@ def check_lead(cost: float, sample: Sample, sources: Mixture) -> None:
 
 def check_update(fresh: Sample, sources: Density, matrix: np.ndarray, earlier: Mixture) -> None:
     """More inputs for a context may show a single regime, so they need only suit its map or its `earlier` data."""
-    held_out, own = fresh.held_out.smoothed(earlier), fresh.own_costs(len(earlier), earlier)[1]
+    held_out, own = fresh.held_out.smoothed(earlier), fresh.own_costs(fresh.train, earlier)[1]
     excess = min(sources.cost(held_out, matrix), Density(earlier.smoothed()).cost(held_out)) - own
     as_noise = Density(fresh.train.whole.smoothed(earlier).unordered()).cost(held_out) - own
     if excess > (limit := min(as_noise + _ORDER_SLACK, _MOST_EXCESS_OF_AN_UPDATE)):

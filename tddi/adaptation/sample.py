@@ -64,11 +64,11 @@ class Sample:
         """Whether it can judge a map."""
         return round(self.everything.count.sum()) >= LEAST_WINDOWS
 
-    def own_costs(self, groups: int, whole: Mixture | None = None) -> tuple[float, float]:
-        """Of both parts under so many groups of the training part or, if that predicts better, under one."""
+    def own_costs(self, own: Mixture, whole: Mixture | None = None) -> tuple[float, float]:
+        """Of both parts under a mixture of the training part or, if that predicts better, under one Gaussian."""
         train, held_out = self.train.smoothed(whole), self.held_out.smoothed(whole)
-        densities = Density(self.train.reduced(groups).smoothed(whole)), Density(train.whole)
-        density = min(densities, key=lambda own: own.cost(held_out))
+        densities = Density(own.smoothed(whole)), Density(train.whole)
+        density = min(densities, key=lambda one: one.cost(held_out))
         return density.cost(train), density.cost(held_out)
 
     @property
