@@ -32,6 +32,11 @@ class Choice:
     Args:
         search: Over the training part of `sample`.
         start: A family and a map of it, as one more start.
+
+    Attributes:
+        likeliest: The fit of the lowest cost.
+        unit: The excess of its cost over that of regimes fitted to the inputs: how far they differ from the sources.
+        best: The fit of the lowest `cost + price * unit`.
     """
 
     def __init__(self, search: Search, sample: Sample, start: tuple[str, np.ndarray] | None = None) -> None:

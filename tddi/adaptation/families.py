@@ -169,18 +169,18 @@ def _descended(quadratic: np.ndarray, order: np.ndarray, signs: np.ndarray) -> t
     """The wiring after the best flip, or swap with any signs, for as long as one lowers a `Density.quadratic`."""
     places = np.arange(len(order))
     first, second = (np.tile(own, 4) for own in np.triu_indices(len(order) - 1))
-    flips, moves = np.repeat([[1, 1, -1, -1], [1, -1, 1, -1]], len(first) // 4, axis=1), np.arange(len(first))
+    flips = np.repeat([[1, 1, -1, -1], [1, -1, 1, -1]], len(first) // 4, axis=1)
     while True:
         # A move changes two rows of the map, so only their terms are summed again.
         terms = np.einsum("abib,b->ai", quadratic[..., order], signs)
         now = np.einsum("a,a->", terms[places, order], signs)
         rows = np.stack([first, first, second, second])
         columns = order[np.stack([first, second, second, first])]
-        changes = np.stack([-signs[first], flips[0], -signs[second], flips[1] * (first != second)])
-        changes[2] *= first != second
+        changes = np.stack([-signs[first], flips[0], -signs[second], flips[1]])
+        changes[2:] *= first != second
         pairs = quadratic[rows[:, None], rows, columns[:, None], columns] * changes[:, None] * changes
         gains = 2 * (terms[rows, columns] * changes).sum(0) + pairs.sum((0, 1))
-        move = moves[gains.argmin()]
+        move = gains.argmin()
         if gains[move] > -1e-9 * abs(now):
             return order, signs
         order, signs, pair = order.copy(), signs.copy(), [second[move], first[move]]

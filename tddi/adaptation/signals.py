@@ -80,14 +80,15 @@ def _asks_for_another_head(request: Request, old: Context) -> bool:
 
 
 def _usable_sources(request: Request) -> dict[str, Context]:
-    with_heads = {name: source for name, source in request.sources.items() if source.has_head}
-    if not with_heads:
+    if not request.sources:
         raise AdaptationError(
             "there is nothing to adapt to: pretraining keeps no signal's regimes, so learn a domain with targets first"
         )
+    if lacking := [name for name, source in request.sources.items() if not source.has_head]:
+        raise AdaptationError(f"the context {lacking[0]!r} has no head to lend; name one that has")
     if not request.variant.schema.lags:
         raise AdaptationError(f"a signal of over {WIDE} channels keeps no order of frames, which adapting needs")
-    sources = {name: source for name, source in with_heads.items() if not source.processor.one_step}
+    sources = {name: source for name, source in request.sources.items() if not source.processor.one_step}
     if not sources or request.inputs.lengths.max() < 2:
         raise AdaptationError(
             "single vectors cannot be adapted: without an order of frames, nothing tells a fault from other data"
