@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tddi.method.context import Context
+from tddi.method.context import Context, Statistics
 from tddi.method.head import RidgeHead
 from tddi.method.variant import Variant
 
@@ -24,7 +24,8 @@ def lend_heads(variant: Variant, context: Context, sources: Mapping[str, Context
         context.processor.first_scale = nearest.processor.first_scale.copy()
     if (head := variant.direct_head) is None:
         return [closest]
-    places, statistics = {label: place for place, label in enumerate(shared_labels + context.labels)}, {}
+    places = {label: place for place, label in enumerate(shared_labels + context.labels)}
+    statistics: Statistics = {}
     for source in sources.values():
         renumbered = [places[label] for label in shared_labels + source.labels]
         statistics = head.merge(statistics, source.direct_statistics, renumbered)
