@@ -10,9 +10,9 @@ from tddi.adaptation.sample import Sample
 
 # What a family must gain over no map, in units of the excess that even the best map leaves. A free map always gains
 # something by bending a new person towards the sources, and the more they differ the more it gains, to no benefit.
-_PRICES = {"none": 0.0, "rotation": 0.6, "gains": 0.7, "rewiring": 0.9, "linear": 1.5}
-_LEAST_UNIT = 0.03
-_TIED = 0.05
+_PRICES = {"none": 0.0, "rotation": 1.0, "gains": 1.1, "rewiring": 1.4, "linear": 2.2}
+_LEAST_UNIT = 0.025
+_TIED_NATS, _TIED_UNITS = 0.005, 0.05
 # Two maps clearly differ in an output if their versions of it correlate less than this.
 _ALIKE = 0.7
 
@@ -32,6 +32,11 @@ class Choice:
     Args:
         search: Over the training part of `sample`.
         start: A family and a map of it, as one more start.
+
+    Attributes:
+        likeliest: The fit of the lowest cost.
+        unit: The excess of its cost over that of regimes fitted to the inputs: how far they differ from the sources.
+        best: The fit of the lowest `cost + price * unit`.
     """
 
     def __init__(self, search: Search, sample: Sample, start: tuple[str, np.ndarray] | None = None) -> None:
@@ -42,9 +47,12 @@ class Choice:
             optima += [search.polished(*start)] if start and start[0] == family else []
             self.fits += [Fit(family, matrix, search.density.cost(held_out, matrix)) for matrix in optima]
         self.likeliest = min(self.fits, key=lambda fit: fit.cost)
-        # The inputs' own mixture is too good on its training part and too poor on the other, by about as much.
+        # The excess is over the same regimes fitted to the inputs. Those are too good on the training part and too
+        # poor on the other, by about as much.
+        regimes = search.density.costs(search.inputs.mapped(self.likeliest.matrix).second_moments).argmin(1)
+        refitted = sample.train.merged(regimes == np.unique(regimes)[:, None])
         costs = search.density.cost(search.inputs, self.likeliest.matrix), self.likeliest.cost
-        self.unit = max(_LEAST_UNIT, float(np.mean(np.subtract(costs, sample.own_costs))))
+        self.unit = max(_LEAST_UNIT, float(np.mean(np.subtract(costs, sample.own_costs(refitted)))))
         self.best = min(self.fits, key=lambda fit: fit.cost + _PRICES[fit.family] * self.unit)
 
     @property
@@ -56,7 +64,10 @@ class Choice:
             rivals = [(fit.cost, _differing(best, fit, self._inputs)) for fit in self.fits if fit.family == family]
             bar = min([best.cost, *(cost for cost, channels in rivals if not channels.any())])
             for cost, channels in rivals:
-                doubtful |= channels & (cost <= bar + _TIED * self.unit + 0.005)
+                # A richer family that has not earned its price counts only where it shows a symmetry.
+                richer = _PRICES[family] > _PRICES[best.family]
+                tied = abs(cost - bar) <= _TIED_NATS if richer else cost <= bar + _TIED_NATS + _TIED_UNITS * self.unit
+                doubtful |= channels & tied
         return doubtful
 
 
