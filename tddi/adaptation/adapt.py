@@ -23,9 +23,9 @@ def adapted(request: Request, or_headless: bool) -> Context:
 def _way(request: Request) -> ModuleType:
     # They import SciPy, without which routing starts sooner.
     if request.variant.schema.form == "vectors":
-        from tddi.adaptation import signals
+        from tddi.adaptation.signals import contexts as signals
 
         return signals
-    from tddi.adaptation import tokens
+    from tddi.adaptation.tokens import contexts as tokens
 
     return tokens

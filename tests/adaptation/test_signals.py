@@ -12,11 +12,11 @@ from scipy.spatial.transform import Rotation
 from scipy.stats import multivariate_normal
 
 from tddi import TDDI, Training
-from tddi.adaptation import reference
 from tddi.adaptation.adapt import headless
-from tddi.adaptation.families import _descended
-from tddi.adaptation.mixtures import Density, Mixture
 from tddi.adaptation.request import AdaptationError
+from tddi.adaptation.signals import reference
+from tddi.adaptation.signals.families import _descended
+from tddi.adaptation.signals.mixtures import Density, Mixture
 
 BRIEF = Training(pretrain_steps=20, center_units=16, action_units=32)
 CENTRES = np.array([[2.0, 0.5, -1.0], [-1.0, 2.0, 0.0], [0.5, -1.0, 3.0]])

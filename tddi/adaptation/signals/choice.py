@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tddi.adaptation.families import Search
-from tddi.adaptation.mixtures import Mixture
-from tddi.adaptation.sample import Sample
+from tddi.adaptation.signals.families import Search
+from tddi.adaptation.signals.mixtures import Mixture
+from tddi.adaptation.signals.sample import Sample
 
 # What a family must gain over no map, in units of the excess that even the best map leaves. A free map always gains
 # something by bending a new person towards the sources, and the more they differ the more it gains, to no benefit.

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from tddi.adaptation.mixtures import Density, Mixture
+from tddi.adaptation.signals.mixtures import Density, Mixture
 from tddi.data.sequences import Sequences
 from tddi.method.context import Statistics
 from tddi.statistics.affine import standardising, unstandardising

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tddi.adaptation.request import AdaptationError
-from tddi.adaptation.token_sources import Source
+from tddi.adaptation.tokens.sources import Source
 from tddi.data.sequences import Sequences
 from tddi.statistics import matching
 from tddi.statistics.bigrams import Bigrams, tallied

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tddi.adaptation.families import Search, slowness
-from tddi.adaptation.mixtures import Density, Mixture
+from tddi.adaptation.signals.families import Search, slowness
+from tddi.adaptation.signals.mixtures import Density, Mixture
 from tddi.method.context import Context, Statistics
 from tddi.method.vector_processor import VectorProcessor
 from tddi.statistics.affine import applied, standardising, unstandardising

@@ -6,10 +6,10 @@ that a map changes alike, or not at all. All figures are in nats a value.
 
 import numpy as np
 
-from tddi.adaptation.mixtures import Density, Mixture
 from tddi.adaptation.request import AdaptationError
-from tddi.adaptation.sample import Sample
-from tddi.adaptation.wording import listed
+from tddi.adaptation.signals.mixtures import Density, Mixture
+from tddi.adaptation.signals.sample import Sample
+from tddi.adaptation.signals.wording import listed
 
 _ORDER_FACTOR, _ORDER_SLACK = 2.0, 0.03
 _SHARE_OF_LEAD, _LEAD_SLACK = 0.3, 0.12

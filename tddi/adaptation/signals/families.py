@@ -9,7 +9,7 @@ from scipy.linalg import eigh, expm, expm_frechet
 from scipy.optimize import linear_sum_assignment, minimize
 from scipy.spatial.transform import Rotation
 
-from tddi.adaptation.mixtures import Density, Mixture
+from tddi.adaptation.signals.mixtures import Density, Mixture
 from tddi.statistics.affine import affine, standardising, unstandardising
 
 # The search among wirings takes time and memory in proportion to the fourth power of the number of channels.

@@ -4,12 +4,12 @@ from typing import cast
 
 import numpy as np
 
-from tddi.adaptation import refusal, wording
-from tddi.adaptation.choice import Choice
-from tddi.adaptation.reference import Reference, likeliest
 from tddi.adaptation.request import AdaptationError, Request
-from tddi.adaptation.sample import LEAST_WINDOWS, Sample
-from tddi.adaptation.signal_heads import lend_heads
+from tddi.adaptation.signals import refusal, wording
+from tddi.adaptation.signals.choice import Choice
+from tddi.adaptation.signals.heads import lend_heads
+from tddi.adaptation.signals.reference import Reference, likeliest
+from tddi.adaptation.signals.sample import LEAST_WINDOWS, Sample
 from tddi.data.targets import Targets
 from tddi.learning import learned
 from tddi.method.context import Context
@@ -75,8 +75,7 @@ def _routing(request: Request) -> Context:
 
 def _asks_for_another_head(request: Request, old: Context) -> bool:
     """Sources that come and go do not change a context's head, but the user's `like` does."""
-    named = list(request.sources) != [name for name, other in request.others.items() if other.had_targets]
-    return named and list(request.sources) != (old.adaptation or {})["like"]
+    return request.named and list(request.sources) != (old.adaptation or {})["like"]
 
 
 def _usable_sources(request: Request) -> dict[str, Context]:

@@ -10,11 +10,11 @@ from functools import partial
 
 import numpy as np
 
-from tddi.adaptation.borrowing import Borrowing
-from tddi.adaptation.expectations import expected, rematched
 from tddi.adaptation.request import AdaptationError, Request
-from tddi.adaptation.token_search import Finding, search, unchanged, unsettled
-from tddi.adaptation.token_sources import Source, sources_of
+from tddi.adaptation.tokens.borrowing import Borrowing
+from tddi.adaptation.tokens.expectations import expected, rematched
+from tddi.adaptation.tokens.search import Finding, search, unchanged, unsettled
+from tddi.adaptation.tokens.sources import Source, sources_of
 from tddi.data.arrays import find
 from tddi.data.sequences import Sequences
 from tddi.method import prediction

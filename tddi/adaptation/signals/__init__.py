@@ -1,0 +1,1 @@
+"""Adapt signals, by an invertible affine map of their frames."""

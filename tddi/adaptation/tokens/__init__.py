@@ -1,0 +1,1 @@
+"""Adapt ids and text, by a one-to-one map of their tokens."""
