@@ -4,6 +4,7 @@ import copy
 import itertools
 import json
 import re
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -12,7 +13,6 @@ from scipy.spatial.transform import Rotation
 from scipy.stats import multivariate_normal
 
 from tddi import TDDI, Training
-from tddi.adaptation.adapt import headless
 from tddi.adaptation.request import AdaptationError
 from tddi.adaptation.signals import reference
 from tddi.adaptation.signals.families import _descended
@@ -49,10 +49,8 @@ def accuracy(model, fault, domain="new"):
 
 
 def route_only(model, inputs):
-    model._snapshot = model._snapshot.adapting(
-        "new", model._pack(inputs, model._snapshot)[0], None, model._runtime, True, headless
-    )
-    return model
+    with patch("tddi.adaptation.signals.contexts.adapted", side_effect=AdaptationError):
+        return model._adapt(inputs, "new", None, or_headless=True)
 
 
 @pytest.fixture(scope="module")

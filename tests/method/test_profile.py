@@ -78,7 +78,7 @@ def test_the_fitted_weights_maximise_their_posterior():
         odds = 1 + (copies * np.exp(-leads @ np.exp(logarithms))).sum(1)
         return np.log(odds).sum() + strengths @ (np.exp(logarithms) - logarithms)
 
-    expected = np.exp(minimize(loss, np.zeros(3)).x)
+    expected = np.exp(minimize(loss, np.zeros(3), method="Nelder-Mead").x)
     np.testing.assert_allclose(_most_probable(leads, copies, strengths), expected, rtol=0.01)
 
 
