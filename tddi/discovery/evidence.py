@@ -35,7 +35,7 @@ class Events:
     A token is `density` events. Two bodies of data within `most_excess` nats an event are one domain.
     """
 
-    density, most_excess = 1.0, MOST_EXCESS
+    density, most_excess, uses_labels = 1.0, MOST_EXCESS, False
 
     def __init__(self, sequences: Sequences, tokens: np.ndarray) -> None:
         self.sequences, self.tokens = sequences, tokens

@@ -32,6 +32,10 @@ def explanation(
     seen = {name: events.counts_in(context) for name, context in contexts.items()}
     candidates = sorted(seen, key=lambda name: counts @ nats(seen[name], seen[name].sum()))[:_CANDIDATES]
     sample = inputs.select(rows[:: 1 + len(rows) // _SEQUENCES_FOR_CENTER])
+    if len(contexts) > _CANDIDATES and not (events.uses_labels or snapshot.shared.schema.spelled):
+        # Where domains use the same tokens, counts only favour the largest contexts.
+        routed = snapshot.route(sample)
+        candidates = list(dict.fromkeys([routed.contexts[np.bincount(routed.best).argmax()], *candidates]))
     if len(candidates) > 1 and len(views) > 1:
         # A close language can pass every test that a new topic of the right one fails.
         contest = Discrepancy(snapshot.shared, [contexts[name] for name in candidates])

@@ -47,6 +47,11 @@ def test_windows_without_targets_are_adapted_or_else_only_routed(sensor, tmp_pat
     assert model.describe()["contexts"][0] == sensor.describe()["contexts"][0]
 
 
+def test_a_small_context_keeps_its_windows_among_large_ones_of_the_same_tokens(train_cloze, language):
+    model = train_cloze("abcd").adapt(language.sample(40, "e")[0], domain="e")
+    assert model.observe(language.sample(100, "e", seed=1)[0], None, window=100).contexts == list("abcde")
+
+
 def test_a_window_closes_when_targets_stop_coming():
     model = TDDI().observe(*gaits(80), window=1000).observe(gaits(80, 1)[0][..., ::-1], None)
     assert (model.contexts, model.pending) == (["context-1"], 80)
