@@ -48,7 +48,7 @@ def test_windows_without_targets_are_adapted_or_else_only_routed(sensor, tmp_pat
 
 
 def test_a_small_context_keeps_its_windows_among_large_ones_of_the_same_tokens(train_cloze, language):
-    model = train_cloze("abcd").adapt(language.sample(40, "e")[0], domain="e")
+    model = train_cloze("abcd").learn(*language.sample(25, "e"), domain="e")
     assert model.observe(language.sample(100, "e", seed=1)[0], None, window=100).contexts == list("abcde")
 
 
