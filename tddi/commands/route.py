@@ -43,7 +43,9 @@ def _fields(router: Any, rows: Rows) -> dict[str, list[Any]]:
         "time": _finite(rows.times),
         "domain": routing.domains,
         "probability": routing.probabilities.max(1).astype(float).round(6).tolist(),
-        "unknown": routing.unknown.tolist() if routing.judged.all() else [None] * len(routing.best),
+        "unknown": [
+            own if judged else None for own, judged in zip(routing.unknown.tolist(), routing.judged, strict=True)
+        ],
         "prediction": router.predict(rows.inputs, routing=routing) if router.settings.has_targets else None,
     }
     return {name: values for name, values in fields.items() if values is not None}
