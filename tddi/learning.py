@@ -94,8 +94,11 @@ class _Learning:
         pieces = (len(train) + len(held_out)) / len(examples)
         self._add_to_direct_head(self.update.old, train)
         self._compare_heads(context, held_out)
-        variant.add_whole_sequences(context, self.update.old, train.inputs)
-        self.trier.try_held_out(whole=pieces <= _MOST_PIECES_A_SEQUENCE)
+        tried = self.trier.wants_held_out(whole=pieces <= _MOST_PIECES_A_SEQUENCE)
+        if tried or pieces == 1:
+            variant.add_whole_sequences(context, self.update.old, train.inputs)
+        if tried:
+            self.trier.try_held_out()
         variant.absorb(context, held_out)
         source, rest = (context, held_out) if pieces == 1 else (self.update.old, examples)
         variant.add_whole_sequences(context, source, rest.inputs)

@@ -46,16 +46,19 @@ class Trier:
     def __post_init__(self) -> None:
         self._prints, self._rivals = fingerprints(self.examples.inputs), self.others if self.distinct else {}
         self._novel = int(np.sum(self._prints.firsts & ~self._prints.among(self.context.fingerprints)))
-        self.context.distinct += self._novel
-        self.context.validation = current(self.context.validation, self.context.distinct)
-        self._elsewhere = surprises_near(self.context.distinct, self.others.values())
+        self.context.unique_sequences += self._novel
+        self.context.validation = current(self.context.validation, self.context.unique_sequences)
+        self._elsewhere = surprises_near(self.context.unique_sequences, self.others.values())
 
-    def try_held_out(self, whole: bool) -> None:
-        """Call it while `context` knows `update.train` only. Pieces of sequences are tried only for want of others."""
-        if self._needs_held_out or (not self._old_stands_in and (whole or len(self.examples) < _FOLDS)):
-            held_out, train = self.update.held_out.inputs, self.update.train.inputs
-            known = fingerprints(train).added_to(self.context.fingerprints)
-            self._try(self.context, held_out, fingerprints(held_out), known)
+    def wants_held_out(self, whole: bool) -> bool:
+        """Rows that are only pieces of sequences are tried for want of others."""
+        return self._needs_held_out or (not self._old_stands_in and (whole or len(self.examples) < _FOLDS))
+
+    def try_held_out(self) -> None:
+        """Call it while `context` knows `update.train` only."""
+        held_out, train = self.update.held_out.inputs, self.update.train.inputs
+        known = fingerprints(train).added_to(self.context.fingerprints)
+        self._try(self.context, held_out, fingerprints(held_out), known)
 
     def finish(self) -> None:
         """Call it once `context` has learned everything."""
@@ -85,7 +88,7 @@ class Trier:
     @property
     def _old_stands_in(self) -> bool:
         old = self.update.old
-        return old is not None and old.distinct >= max(_ESTABLISHED, self._novel)
+        return old is not None and old.unique_sequences >= max(_ESTABLISHED, self._novel)
 
     def _folds(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The rows to try and those to learn, for as long as trials are wanted. Copies fall into the same fold."""

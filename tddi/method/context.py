@@ -12,7 +12,7 @@ from tddi.method.head import Head
 
 Statistics = dict[str, np.ndarray]
 ARRAYS = frozenset({"target_scale", "fingerprints", "temperature_losses", "head_errors"})
-COUNTERS = ("steps", "sequences", "distinct", "repetitive", "gradient_steps")
+COUNTERS = ("steps", "sequences", "unique_sequences", "repetitive", "gradient_steps")
 Array = TypeVar("Array", Tensor, np.ndarray)
 
 
@@ -28,7 +28,7 @@ class Context:
         direct_statistics: Those of its direct head.
         head_errors: The recent errors of the head on the ActionModel and of the direct head, on rows not yet learned.
         steps, sequences: How much it has learned from.
-        distinct: How many of those sequences were no copy of an earlier one.
+        unique_sequences: How many of those sequences were no copy of an earlier one.
         repetitive: How many of them were full of repeats.
         gradient_steps: How many updates its weights have had, which is where its next curves start.
         target_scale: The mean and spread of real targets, which its outputs are relative to.
@@ -48,7 +48,7 @@ class Context:
     head_errors: np.ndarray = field(default_factory=lambda: np.zeros(2))
     steps: int = 0
     sequences: int = 0
-    distinct: int = 0
+    unique_sequences: int = 0
     repetitive: int = 0
     gradient_steps: int = 0
     target_scale: np.ndarray = field(default_factory=lambda: np.array([0.0, 1.0]))

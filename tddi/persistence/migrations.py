@@ -54,7 +54,7 @@ def _from_format_3(manifest: Manifest, groups: dict[str, Tensors]) -> tuple[Mani
         steps = entry["steps_seen"] if variant == "vectors" else int(tensors["pairs"][:, 2].sum())
         contexts.append(
             entry
-            | dict.fromkeys(("sequences", "distinct", "repetitive"), 0)
+            | dict.fromkeys(("sequences", "unique_sequences", "repetitive"), 0)
             | {"steps": steps, "gradient_steps": entry.get("steps_trained", 0)}
         )
         renamed = groups[f"context{number}"] = _renamed(tensors, _CONTEXT_NAMES)

@@ -60,7 +60,11 @@ def trials_of(
     # Contexts of vectors differ too much for a sign in one to stand for the same in another.
     best = totals.argmin(1) if contest.profile and contest.profile.leads else np.full(len(rows), own)
     trials = {name: sign.values for name, sign in own_signs(contest, terms, best, evidence).items()}
-    trials |= {"sizes": np.full(len(rows), contest.contexts[own].distinct), "evidence": evidence, "top_down": top_down}
+    trials |= {
+        "sizes": np.full(len(rows), contest.contexts[own].unique_sequences),
+        "evidence": evidence,
+        "top_down": top_down,
+    }
     trials["start"] = _start(contest, terms, own, rows, evidence)
     if contest.profile is not None:
         scores = contest.lead_score(terms)
@@ -78,7 +82,7 @@ def trials_of(
 
 def surprises_near(size: int, contexts: Iterable[Context]) -> np.ndarray:
     """Those in the trials of the newer half of the contexts of about so many sequences."""
-    alike = [own for own in contexts if max(size, own.distinct) <= _OUTGROWN * min(size, own.distinct)]
+    alike = [own for own in contexts if max(size, own.unique_sequences) <= _OUTGROWN * min(size, own.unique_sequences)]
     return np.concatenate([[], *(own.trials["surprise"] for own in alike[len(alike) // 2 :] if own.trials)])
 
 
@@ -129,7 +133,7 @@ def _start(contest: Discrepancy, terms: Scores, own: int, rows: Sequences, evide
 
 def _leads(contest: Discrepancy, terms: Scores, rows: Sequences, own: int) -> np.ndarray:
     fitted = {term.name: term.weight for term in fitted_profiles(contest.shared.terms)}
-    fixed = contest.of_sequences({name: terms[name] for name in contest.terms.keys() - fitted.keys()}, rows.lengths)
+    fixed = contest.of_sequences({name: terms[name] for name in contest.terms if name not in fitted}, rows.lengths)
     scores = np.stack([fixed, *(weight * terms[name] for name, weight in fitted.items())], axis=2)
     leads = scores - scores[:, own, None]
     return (leads / contest.temperatures(rows.lengths)[:, None, None]).clip(-_MOST_LEAD, _MOST_LEAD)
