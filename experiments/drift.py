@@ -159,7 +159,7 @@ def trained(lessons: dict[str, Rows], keep: Path | None, pretraining: Rows | Non
     for name, lesson in lessons.items():
         model.learn(lesson.inputs, *([] if routes_only else [lesson.targets]), domain=name)
     if keep:
-        model.save(keep)
+        model.save(keep, overwrite=True)
     return model
 
 

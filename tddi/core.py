@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, replace
 from datetime import timedelta
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
@@ -14,7 +15,7 @@ from tddi.data.inputs import Expected, Form, Inputs, pack_inputs
 from tddi.data.sequences import Sequences
 from tddi.data.targets import Targets, pack_targets
 from tddi.data.tokenizer import Tokenizer
-from tddi.data.validation import rows_of
+from tddi.data.validation import plain, rows_of
 from tddi.devices import choose_device
 from tddi.discovery.observations import Observations
 from tddi.discovery.placing import Placement, Placer
@@ -30,6 +31,7 @@ from tddi.routing.stream import Stream
 from tddi.settings import Settings, check_count
 from tddi.snapshot import Snapshot
 from tddi.training.job import Runtime
+from tddi.turns import Turns, in_turn
 
 OnPlaced = Callable[[Placement], object] | None
 Times = Collection[Any] | None
@@ -57,7 +59,7 @@ class Core:
         curves = None if log_dir is None else Path(log_dir)
         self._runtime = Runtime(choose_device(device), curves, verbose, devices, trainer or {}, loss)
         self._snapshot: Snapshot | None = None
-        self._inbox = Inbox()
+        self._inbox, self._turns = Inbox(), Turns()
         self._revisions: dict[Path, str] = {}
 
     def __repr__(self) -> str:
@@ -87,6 +89,7 @@ class Core:
         """The number of observed sequences that no context has learned yet."""
         return sum(map(len, self._inbox.parts))
 
+    @in_turn
     def flush(self, *, on_placed: OnPlaced = None) -> Self:
         """Close the open window and learn from everything pending, however little."""
         placer = self._placer(self._inbox.moved(slot=None))
@@ -94,6 +97,7 @@ class Core:
             placer.close(final=True)
         return self._adopt(placer, on_placed)
 
+    @in_turn
     def forget(self, domain: str) -> Self:
         """Remove a context. What pretraining learned from the same data stays."""
         self._snapshot = self._trained().without(domain)
@@ -104,6 +108,7 @@ class Core:
         snapshot = self._trained()
         return snapshot.route(self._pack(inputs, snapshot)[0], exact, self.false_alarm_rate)
 
+    @in_turn
     def calibrate(self, inputs: Inputs, domains: Collection[str], *, unknown: Inputs | None = None) -> Self:
         """Set the limit for "unknown" and the temperature from a validation set. The model learns nothing from it.
 
@@ -122,14 +127,13 @@ class Core:
     def stream(self, switch_probability: float = 0.01) -> Stream:
         """A filter that takes a token or a frame at a time, and expects a switch of domain this often a step."""
         snapshot = self._trained()
-
         if self._own_parts.encoder is not None:
             raise ValueError("an encoder reads whole sequences, so this model has no stream; call route instead")
-
-        def pack(step: Any) -> Sequences:
-            return self._pack([[step.tolist() if hasattr(step, "tolist") else step]], snapshot)[0]
-
-        return Stream(snapshot.judge(self.false_alarm_rate), pack, switch_probability)
+        return Stream(
+            snapshot.judge(self.false_alarm_rate),
+            partial(_pack_step, self.tokenizer, self._expected(snapshot)),
+            switch_probability,
+        )
 
     def macro_states(self, inputs: Inputs, *, domain: str) -> list[np.ndarray]:
         """Each sequence's states in a context: `[steps, width]`, or `[steps, features]` of vectors' innovations."""
@@ -188,16 +192,17 @@ class Core:
             ],
         }
 
+    @in_turn
     def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
         """Write the model, with any pending observations, into a folder. A crash leaves the old one whole.
 
-        If another writer has saved there since this model last read or wrote the folder, it takes `overwrite`.
+        It takes `overwrite` to replace any model but the one that this one last read from the folder or wrote there.
         """
         if self._snapshot is None and not self.pending:
             raise RuntimeError("the model is untrained, so there is nothing to save; call learn first")
         contents = Contents(self.settings, self.tokenizer, self._own_parts, self._snapshot, self._inbox)
         place = Path(folder).resolve()
-        revision = saved_folder.save(contents, Path(folder), None if overwrite else self._revisions.get(place))
+        revision = saved_folder.save(contents, Path(folder), self._revisions.get(place), overwrite)
         self._revisions = self._revisions | {place: revision}
 
     @classmethod
@@ -225,12 +230,14 @@ class Core:
         model._snapshot, model._inbox = contents.snapshot, contents.inbox
         return model
 
+    @in_turn
     def _pretrain(self, inputs: Inputs, targets: Any) -> Self:
         if self.contexts:
             raise RuntimeError("pretrain would invalidate the existing contexts; start a new model instead")
         self._snapshot = self._pretrained(*self._training_examples(inputs, targets, None))
         return self
 
+    @in_turn
     def _learn(self, inputs: Inputs, targets: Any, domain: str) -> Self:
         check_domain(domain)
         sequences, form, labels = self._training_examples(inputs, targets, self._snapshot)
@@ -238,6 +245,7 @@ class Core:
         self._snapshot = snapshot.learning(str(domain), sequences, labels, self._runtime, distinct=True)
         return self
 
+    @in_turn
     def _observe(self, inputs: Inputs, targets: Any, times: Times, window: Window, on_placed: OnPlaced) -> Self:
         placer = self._placer(self._inbox)
         if self._inbox.chain and (self._inbox.chain[1].targets.task is None) != (targets is None):
@@ -291,11 +299,13 @@ class Core:
         return replace(sequences, embeddings=encoder.embed(rows)), form
 
     def _packed(self, inputs: Inputs, snapshot: Snapshot | None) -> tuple[Sequences, Form | None]:
+        return pack_inputs(inputs, self.tokenizer, self._expected(snapshot))
+
+    def _expected(self, snapshot: Snapshot | None) -> Expected:
         if snapshot is not None:
-            form, features = snapshot.shared.schema.form, snapshot.shared.schema.features
-            return pack_inputs(inputs, self.tokenizer, Expected(self.settings.kind, form, features))
+            return Expected(self.settings.kind, snapshot.shared.schema.form, snapshot.shared.schema.features)
         waiting = self._inbox.chain[1].inputs.values.shape[1:] if self._inbox.chain else ()
-        return pack_inputs(inputs, self.tokenizer, Expected(self.settings.kind, self._inbox.position.form, *waiting))
+        return Expected(self.settings.kind, self._inbox.position.form, *waiting)
 
     def _examples(
         self, inputs: Inputs, targets: Inputs, snapshot: Snapshot | None
@@ -334,6 +344,10 @@ def adaptable(snapshot: Snapshot | None) -> Snapshot:
 def check_domain(domain: object) -> None:
     if not isinstance(domain, str) or not domain:
         raise TypeError(f"domain must be a string that is not empty, but got {domain!r}")
+
+
+def _pack_step(tokenizer: Tokenizer, expected: Expected, step: Any) -> Sequences:
+    return pack_inputs([[plain(step)]], tokenizer, expected)[0]
 
 
 def _own_parts(words: bool, encoder: Any = None, **parts: Any) -> OwnParts:

@@ -21,6 +21,7 @@ from tddi.method.terms.term import Term
 from tddi.routing.masked import route_steps
 from tddi.routing.result import Routing
 from tddi.settings import Kind, Preset, Settings, Task, Training
+from tddi.turns import in_turn
 
 
 class TDDI(Core):
@@ -185,6 +186,7 @@ class TDDI(Core):
             targets[own[won]] = answered[won]
         return targets.tolist() if shared.schema.per_sequence else [row.tolist() for row in places.holding(targets)]
 
+    @in_turn
     def _adapt(self, inputs: Inputs, domain: str, like: str | None, or_headless: bool = False) -> Self:
         check_domain(domain)
         snapshot = adaptable(self._snapshot)

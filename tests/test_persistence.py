@@ -1,14 +1,19 @@
+import copy
 import json
 import os
+import pickle
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tddi import TDDI, Tokenizer
+from tddi import TDDI, DomainRouter, Tokenizer
 from tddi.persistence import folder as saved_folder
+from tests.samples import requests
 
 
 def test_a_loaded_model_answers_and_learns_on_exactly(each_preset, language, tmp_path):
@@ -68,6 +73,34 @@ def test_a_second_writer_is_refused_rather_than_lose_the_first_ones_context(mode
     assert TDDI.load(tmp_path).contexts == ["b", "c"]
 
 
+def test_a_model_that_never_read_the_folder_does_not_replace_the_one_in_it(tmp_path):
+    old, new = (DomainRouter().learn(["the cat"], domain=name) for name in ("old", "new"))
+    old.save(tmp_path)
+    with pytest.raises(FileExistsError, match="holds another model"):
+        new.save(tmp_path)
+    assert DomainRouter.load(tmp_path).contexts == ["old"]
+    new.save(tmp_path, overwrite=True)
+    assert DomainRouter.load(tmp_path).contexts == ["new"]
+
+
+def test_calls_from_several_threads_all_take_effect():
+    router = DomainRouter().learn(requests(0, 50), domain="0")
+    calls = [partial(router.learn, requests(topic, 50), domain=str(topic)) for topic in range(1, 4)]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda call: call(), [*calls, partial(router.forget, "0")]))
+    assert sorted(router.contexts) == ["1", "2", "3"]
+
+
+@pytest.mark.parametrize("copied", [copy.deepcopy, lambda own: pickle.loads(pickle.dumps(own))])
+def test_a_stream_and_many_pending_sequences_can_be_copied(model, copied):
+    router, stream = DomainRouter(), model.stream()
+    for text in requests(0, 999):
+        router.observe([text])
+    assert copied(router).flush().describe() == router.flush().describe()
+    stream.step(3)
+    assert copied(stream).step(5).probabilities.tolist() == stream.step(5).probabilities.tolist()
+
+
 def test_a_save_in_the_middle_of_a_load_gives_the_new_model(model, tmp_path, monkeypatch):
     model.save(tmp_path)
     saves = [lambda: model.forget("a").save(tmp_path)]
@@ -83,7 +116,7 @@ def test_links_in_a_model_folder_are_never_written_through(model, tmp_path):
     with pytest.raises(OSError):
         model.save(tmp_path / "model")
     (tmp_path / "model/.tddi.lock").unlink()
-    model.save(tmp_path / "model")
+    model.save(tmp_path / "model", overwrite=True)
     assert (tmp_path / "precious").read_text() == "keep"
 
 

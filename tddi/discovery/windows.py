@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -58,6 +59,10 @@ class Inbox:
 
     def adding(self, part: Observations) -> Inbox:
         return replace(self, chain=(self.chain, part)) if len(part) else self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A long chain would overflow the stack."""
+        return (reduce, (Inbox.adding, self.parts, Inbox(self.position))) if self.chain else (Inbox, (self.position,))
 
     def moved(self, **changes: Any) -> Inbox:
         return replace(self, position=replace(self.position, **changes))

@@ -27,8 +27,8 @@ _DIGEST = re.compile(r"[0-9a-f]{64}")
 _LEFT_OVER = re.compile(r"tensors-[0-9a-f]{16}\.safetensors|\.(tensors-.*|tddi\.json)\.\d+\.partial")
 
 
-def save(contents: Contents, folder: Path, expected: str | None) -> str:
-    """Write a model, and return its revision. With `expected`, any other revision in the folder is left alone.
+def save(contents: Contents, folder: Path, expected: str | None, overwrite: bool) -> str:
+    """Write a model, and return its revision. Without `overwrite`, it replaces only the `expected` revision.
 
     The tensors go to a new file, and replacing the manifest is the one step that switches to it.
     """
@@ -45,7 +45,9 @@ def save(contents: Contents, folder: Path, expected: str | None) -> str:
     text = _text(manifest | {"manifest_sha256": _digest(_text(manifest))})
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / LOCK):
-        if expected and revision(folder) not in (None, expected):
+        if not overwrite and revision(folder) not in (None, expected, _digest(text)):
+            if expected is None:
+                raise FileExistsError(f"{folder} holds another model; save to a new folder, or pass overwrite=True")
             raise RuntimeError(
                 f"{folder} was saved by someone else since this model read it, and saving would lose their work; "
                 "load it and learn again, save to another folder, or pass overwrite=True"

@@ -58,7 +58,7 @@ def experiment(
     if folder is not None:
         write_atomically(folder / "results.json", json.dumps(results, indent=1).encode())
         write_atomically(folder / "report.html", _report(results, checked).encode())
-        model.save(folder / "model")
+        model.save(folder / "model", overwrite=True)
         for path in earlier_curves:
             path.unlink()
     return results
