@@ -2,6 +2,8 @@
 
 from types import ModuleType
 
+from threadpoolctl import threadpool_limits
+
 from tddi.adaptation.request import AdaptationError, Request
 from tddi.method.context import Context
 
@@ -12,12 +14,14 @@ def adapted(request: Request, or_headless: bool) -> Context:
     With `or_headless`, failing gives a context that only routes, or leaves one that has a head as it is.
     """
     way = _way(request)
-    try:
-        return way.adapted(request)
-    except AdaptationError:
-        if not or_headless:
-            raise
-    return request.old if request.old and request.old.has_head else way.headless(request)
+    # The search alternates small products in NumPy, SciPy and torch, whose pools of threads would wait for each other.
+    with threadpool_limits(1, "blas"):
+        try:
+            return way.adapted(request)
+        except AdaptationError:
+            if not or_headless:
+                raise
+        return request.old if request.old and request.old.has_head else way.headless(request)
 
 
 def _way(request: Request) -> ModuleType:
