@@ -64,16 +64,18 @@ class Trier:
         """Call it once `context` has learned everything."""
         if not self.variant.sign_rules:
             return
-        if self._needs_held_out:
-            pass
-        elif self.update.old is not None and self._old_stands_in:
+        if not self._needs_held_out:
+            self._try_stand_ins()
+        self.context.fingerprints = self._prints.added_to(self.context.fingerprints)
+
+    def _try_stand_ins(self) -> None:
+        if self.update.old is not None and self._old_stands_in:
             self._try(self.update.old, self.examples.inputs, self._prints, self.context.fingerprints)
         # A Center that had too few sequences to hold any out knows them by heart.
         elif not self._reads_center or self.variant.schema.reserved_share:
             for fold, known in self._folds():
                 rows, prints = self.examples.inputs.select(fold), self._prints.select(fold)
                 self._try(self._stand_in(known), rows, prints, self._prints.select(known).added_to(NONE))
-        self.context.fingerprints = self._prints.added_to(self.context.fingerprints)
 
     @property
     def _reads_center(self) -> bool:

@@ -33,10 +33,9 @@ def route_pruned(judge: Judge, sequences: Sequences) -> Routing:
 
     # A lone candidate has won, and need not be scored unless someone asks how well it fits.
     lone = candidates.alive.sum(1) == 1
-    fields = {name: np.zeros(len(lone)) for name in ("novelty", "p_values")}
-    ranks = scored(np.flatnonzero(~lone), fields | {"discrepancy": np.where(candidates.alive, 0, np.inf)})[
-        "discrepancy"
-    ]
+    ranks = np.where(candidates.alive, 0, np.inf)
+    fields = {"discrepancy": ranks, "novelty": np.zeros(len(lone)), "p_values": np.zeros(len(lone))}
+    scored(np.flatnonzero(~lone), fields)
     return Routing.deferred(
         judge.contexts, temperature, ranks, lambda: scored(np.flatnonzero(lone), fields | {"discrepancy": ranks.copy()})
     )
