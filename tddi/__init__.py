@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tddi.adaptation.request import AdaptationError
     from tddi.baselines.learners.method import Method
+    from tddi.commands.evaluate import evaluate
     from tddi.commands.monitor import monitor
     from tddi.data.readers import read
     from tddi.data.tokenizer import Tokenizer
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from tddi.method.terms.term import Term
     from tddi.model import TDDI
     from tddi.router import DomainRouter, load
+    from tddi.routing.explanation import Explanation
     from tddi.routing.result import Routing
     from tddi.settings import Training
     from tddi.sklearn import DomainClassifier
@@ -29,6 +31,7 @@ __all__ = [
     "AdaptationError",
     "DomainClassifier",
     "DomainRouter",
+    "Explanation",
     "HuggingFaceEncoder",
     "Method",
     "Outputs",
@@ -41,6 +44,7 @@ __all__ = [
     "Training",
     "Windowed",
     "compare",
+    "evaluate",
     "experiment",
     "load",
     "monitor",
@@ -57,6 +61,8 @@ _HOMES = {
     "SentenceEncoder": "encoders",
     "load": "router",
     "monitor": "commands.monitor",
+    "evaluate": "commands.evaluate",
+    "Explanation": "routing.explanation",
     "DomainClassifier": "sklearn",
     "Method": "baselines.learners.method",
     "RoutedAdapters": "experts.adapters",

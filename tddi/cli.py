@@ -15,6 +15,8 @@ from typing import Any, get_type_hints
 from jsonargparse import ArgumentParser
 
 from tddi.commands.calibrate import calibrate
+from tddi.commands.edit import extend, forget, merge, rename
+from tddi.commands.evaluate import run_evaluate
 from tddi.commands.inspect import inspect
 from tddi.commands.learn import learn
 from tddi.commands.monitor import run_monitor
@@ -87,7 +89,12 @@ def _conclude(summary: str, out: str, tasks: str, failures: list[str]) -> None:
 _COMMANDS: dict[str, Callable[..., None]] = {
     "learn": learn,
     "route": route,
+    "evaluate": run_evaluate,
     "calibrate": calibrate,
+    "forget": forget,
+    "rename": rename,
+    "merge": merge,
+    "extend": extend,
     "monitor": run_monitor,
     "inspect": inspect,
     "experiment": run_experiment,
@@ -101,7 +108,7 @@ _SKIPPED = {
     "calibrate": {"target", "time_format"},
     "inspect": {"format", "device"},
 }
-_FLAGS = ("--adapt", "--fresh_reference", "--json", "--keep_open", "--mixed_ids")
+_FLAGS = ("--adapt", "--explain", "--novelty", "--fresh_reference", "--json", "--keep_open", "--mixed_ids")
 _OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 

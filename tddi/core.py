@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 
+from tddi.data.chat import chats_as_text
 from tddi.data.inputs import Expected, Form, Inputs, pack_inputs
 from tddi.data.sequences import Sequences
 from tddi.data.targets import Targets, pack_targets
@@ -25,7 +26,10 @@ from tddi.method import prediction
 from tddi.method.objective import Loss
 from tddi.method.variant import OwnParts
 from tddi.persistence import folder as saved_folder
+from tddi.persistence import hub
 from tddi.persistence.contents import Contents, term_entries
+from tddi.routing.explanation import Explanation, explained
+from tddi.routing.priors import with_priors
 from tddi.routing.result import Routing
 from tddi.routing.stream import Stream
 from tddi.settings import Settings, check_count
@@ -103,10 +107,35 @@ class Core:
         self._snapshot = self._trained().without(domain)
         return self
 
-    def route(self, inputs: Inputs, *, exact: bool = False) -> Routing:
-        """Find each sequence's context; `exact` prunes nothing. An empty sequence ties, and goes to the oldest."""
-        snapshot = self._trained()
-        return snapshot.route(self._pack(inputs, snapshot)[0], exact, self.false_alarm_rate)
+    def route(
+        self,
+        inputs: Inputs,
+        *,
+        exact: bool = False,
+        priors: Mapping[str, float] | None = None,
+        among: Collection[str] | None = None,
+    ) -> Routing:
+        """Find each sequence's context. An empty sequence ties, and goes to the oldest.
+
+        Args:
+            exact: Score every context, even those that are far behind.
+            priors: How likely some domains are before the input is seen. The others share what is left of 1.
+            among: Route as a model of only these contexts would. An input of another one is then unknown.
+        """
+        snapshot = self._trained().among(among)
+        sequences = self._pack(inputs, snapshot)[0]
+        # A prior can bring back a context that pruning would drop.
+        routing = snapshot.route(sequences, exact or priors is not None, self.false_alarm_rate)
+        return with_priors(routing, priors, self.contexts)
+
+    def explain(
+        self, inputs: Inputs, *, priors: Mapping[str, float] | None = None, among: Collection[str] | None = None
+    ) -> list[Explanation]:
+        """For each sequence, why its context won over the runner-up. The options are those of `route`."""
+        snapshot = self._trained().among(among)
+        sequences = self._pack(inputs, snapshot)[0]
+        routing = with_priors(snapshot.route(sequences, True, self.false_alarm_rate), priors, self.contexts)
+        return explained(snapshot.discrepancy, sequences, routing)
 
     @in_turn
     def calibrate(self, inputs: Inputs, domains: Collection[str], *, unknown: Inputs | None = None) -> Self:
@@ -230,6 +259,15 @@ class Core:
         model._snapshot, model._inbox = contents.snapshot, contents.inbox
         return model
 
+    def push_to_hub(self, repo: str, **options: Any) -> str:
+        """Upload the model and a model card to the Hugging Face Hub. The options are those of `hub.push`."""
+        return hub.push(self, repo, **options)
+
+    @classmethod
+    def from_pretrained(cls, repo_or_folder: str | Path, **options: Any) -> Self:
+        """Open a model from the Hugging Face Hub or from a folder. The options are those of `hub.pull`."""
+        return hub.pull(cls, repo_or_folder, **options)
+
     @in_turn
     def _pretrain(self, inputs: Inputs, targets: Any) -> Self:
         if self.contexts:
@@ -290,9 +328,11 @@ class Core:
 
     def _pack(self, inputs: Inputs, snapshot: Snapshot | None) -> tuple[Sequences, Form | None]:
         encoder = self._own_parts.encoder
-        if encoder is None or isinstance(inputs, Sequences):
+        if isinstance(inputs, Sequences) or (encoder is None and getattr(inputs, "ndim", 0) > 1):
             return self._packed(inputs, snapshot)
-        rows = rows_of("inputs", inputs)
+        rows = chats_as_text(rows_of("inputs", inputs))
+        if encoder is None:
+            return self._packed(rows, snapshot)
         if not isinstance(encoder, SentenceEncoder) or _reads_vectors(self.settings):
             return self._packed(encode(encoder, rows), snapshot)
         sequences, form = self._packed(rows, snapshot)

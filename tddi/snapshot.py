@@ -1,8 +1,9 @@
 """Everything that a model has learned at one moment, and how the next moment follows from it."""
 
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Self
+from functools import cached_property, lru_cache
+from typing import Any, Self
 
 from tddi.adaptation.adapt import adapted
 from tddi.adaptation.request import Request
@@ -21,10 +22,12 @@ from tddi.routing.calibration import Calibration
 from tddi.routing.pruning import route_pruned
 from tddi.routing.result import Routing
 from tddi.routing.route import Judge, route
-from tddi.routing.trials import without_rival
+from tddi.routing.trials import hashes, with_rivals
 from tddi.routing.validation import sign_weights, validated
 from tddi.settings import MAX_CONTEXTS, Settings
 from tddi.training.job import Runtime
+
+_CHOICES_KEPT = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,6 +122,26 @@ class Snapshot:
 
     def without(self, name: str) -> Self:
         gone = self.context(name)
-        return replace(
-            self, contexts={key: without_rival(own, name) for key, own in self.contexts.items() if own is not gone}
-        )
+        return self._keeping([key for key, own in self.contexts.items() if own is not gone])
+
+    def among(self, names: Collection[str] | None) -> Self:
+        """With only these contexts. Solving their read-out takes time, so the latest choices are kept."""
+        if names is None:
+            return self
+        if isinstance(names, str):
+            raise TypeError("among is one string, not a collection; put it in a list: [name]")
+        if not (chosen := frozenset(names)):
+            raise ValueError("among is empty, so no context could win")
+        return self if chosen == self.contexts.keys() else self._choices(chosen)
+
+    @cached_property
+    def _choices(self) -> Callable[[frozenset[str]], Self]:
+        return lru_cache(_CHOICES_KEPT)(self._keeping)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_choices"}
+
+    def _keeping(self, names: Collection[str]) -> Self:
+        kept = {name: self.context(name) for name in sorted(names, key=str)}
+        rivals = hashes(kept)
+        return replace(self, contexts={name: with_rivals(kept[name], rivals) for name in self.contexts if name in kept})

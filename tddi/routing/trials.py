@@ -55,7 +55,7 @@ def trials_of(
 ) -> Trials:
     """The trials of the context in the column `own`. The columns `drawn` are a fair sample of its `crowd`."""
     terms, evidence = contest.sums(rows, measured_in=own), contest.evidence(rows)
-    totals, hashes = contest.of_sequences(terms, rows.lengths), np.array([_hash(name) for name in names], np.int16)
+    totals, rivals = contest.of_sequences(terms, rows.lengths), hashes(names)
     top_down = contest.total({name: terms[name][:, own] for name in terms.keys() & {"top_down"}}) / rows.lengths
     # Contexts of vectors differ too much for a sign in one to stand for the same in another.
     best = totals.argmin(1) if contest.profile and contest.profile.leads else np.full(len(rows), own)
@@ -72,7 +72,7 @@ def trials_of(
         totals[:, own] = np.inf
         np.put_along_axis(totals, sample, np.inf, axis=1)
         groups = sample, totals.argsort(1)[:, : min(RIVALS, contest.count - 1 - sample.shape[1])]
-        trials["rivals"] = np.hstack([_filled(hashes[columns]) for columns in groups])
+        trials["rivals"] = np.hstack([_filled(rivals[columns]) for columns in groups])
         trials["crowds"], leads = np.full(len(rows), crowd), _leads(contest, terms, rows, own)
         trials["leads"] = np.hstack([_filled(np.take_along_axis(leads, some[..., None], axis=1)) for some in groups])
         if scores is not None:
@@ -109,11 +109,11 @@ def with_leads(trials: Trials, rivals: int) -> Trials:
     return trials | {"lead": np.where(comparable, lead_sign(middle, trials["evidence"]), np.nan)}
 
 
-def without_rival(context: Context, name: str) -> Context:
-    """With no trace of its trials against the context of that name."""
+def with_rivals(context: Context, rivals: np.ndarray) -> Context:
+    """With no trace of its trials against any contexts but those of these `hashes`."""
 
     def cleared(trials: Trials) -> Trials:
-        if "rivals" not in trials or (kept := trials["rivals"] != _hash(name)).all():
+        if "rivals" not in trials or (kept := np.isin(trials["rivals"], rivals) | (trials["rivals"] == 0)).all():
             return trials
         masks = {"rivals": kept, "leads": kept[..., None], "gaps": kept[:, :RIVALS]}
         return {key: array * masks[key] if key in masks else array for key, array in trials.items()}
@@ -157,5 +157,6 @@ def _filled(by_rival: np.ndarray) -> np.ndarray:
     return filled
 
 
-def _hash(name: str) -> int:
-    return stable_hash(name) >> 48 | 1
+def hashes(names: Iterable[str]) -> np.ndarray:
+    """What stands for each context among the `rivals`."""
+    return np.array([stable_hash(name) >> 48 | 1 for name in names], np.int16)

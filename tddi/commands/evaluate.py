@@ -1,0 +1,4 @@
+"""Placeholder."""
+
+def run_evaluate() -> None:
+    """Placeholder."""

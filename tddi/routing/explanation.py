@@ -1,0 +1,3 @@
+"""Placeholder."""
+
+Explanation = explained = None

@@ -1,0 +1,4 @@
+"""Placeholder."""
+
+def with_priors(routing, priors, known):
+    return routing
