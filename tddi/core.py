@@ -120,7 +120,7 @@ class Core:
         Args:
             exact: Score every context, even those that are far behind.
             priors: How likely some domains are before the input is seen. The others share what is left of 1.
-            among: Route as a model of only these contexts would. An input of another one is then unknown.
+            among: Route as a model of only these contexts would. The other contexts are not scored.
         """
         snapshot = self._trained().among(among)
         sequences = self._pack(inputs, snapshot)[0]
@@ -135,7 +135,7 @@ class Core:
         snapshot = self._trained().among(among)
         sequences = self._pack(inputs, snapshot)[0]
         routing = with_priors(snapshot.route(sequences, True, self.false_alarm_rate), priors, self.contexts)
-        return explained(snapshot.discrepancy, sequences, routing)
+        return explained(snapshot.discrepancy, sequences, routing, getattr(self._own_parts.encoder, "embed", None))
 
     @in_turn
     def calibrate(self, inputs: Inputs, domains: Collection[str], *, unknown: Inputs | None = None) -> Self:

@@ -13,6 +13,7 @@ from tddi.method import prediction
 from tddi.method.context import Context
 from tddi.method.evidence import count_repetitive
 from tddi.method.variant import Update, Variant
+from tddi.routing.corrections import corrections_with
 from tddi.statistics.moments import standard_scale
 from tddi.training.job import Runtime
 from tddi.trying import Trier
@@ -55,6 +56,8 @@ def learned(
         learning = _Learning(variant, update, context, trier)
         (learning.without_held_out if held_out is train else learning.with_held_out)(examples)
         trier.finish()
+    if old is not None:
+        context.corrections = corrections_with(old, others.values(), examples.inputs) if distinct else old.corrections
     if targets.task and context.adaptation:
         # A context that had no head has borrowed nothing, and is now like any other.
         context.adaptation = context.adaptation | {"had_targets": True} if answered else None

@@ -21,6 +21,7 @@ from tddi.method.terms.term import Term
 from tddi.routing.masked import route_steps
 from tddi.routing.result import Routing
 from tddi.settings import Kind, Preset, Settings, Task, Training
+from tddi.snapshot import Snapshot
 from tddi.turns import in_turn
 
 
@@ -161,14 +162,16 @@ class TDDI(Core):
     def predict(self, inputs: Inputs, *, domain: str | None = None, routing: Routing | None = None) -> list[Any]:
         """For each sequence, a target or a list of them, from its best context or from `domain`.
 
-        `routing` is what `route` gave for the same inputs, which saves routing them again. With `mask_current` it is
-        not used: each step is routed without its own token. A context that has no head answers None.
+        `routing` is what `route` gave for the same inputs, with any `priors` and `among`. With `mask_current` only
+        `among` counts: each step is routed without its own token. A context that has no head answers None.
         """
         snapshot = self._trained()
         sequences, _ = self._pack(inputs, snapshot)
-        shared, contexts = snapshot.shared, list(snapshot.contexts.values())
-        if routing is not None and (routing.contexts, len(routing.best)) != (self.contexts, len(sequences)):
+        if routing is not None and (not _fits(routing, snapshot) or len(routing.best) != len(sequences)):
             raise ValueError("routing is not of these inputs under this model; leave it out")
+        if routing is not None and domain is None:
+            snapshot = snapshot.among(routing.contexts)
+        shared, contexts = snapshot.shared, list(snapshot.contexts.values())
         # Where each target goes among those of all sequences.
         places = Sequences(np.arange(len(sequences)), np.ones(len(sequences), np.int64))
         places = places if shared.schema.per_sequence else sequences.holding(np.arange(sequences.size))
@@ -195,3 +198,9 @@ class TDDI(Core):
             raise ValueError("inputs hold no tokens or frames, so there is nothing to adapt to")
         self._snapshot = snapshot.adapting(str(domain), sequences, like, self._runtime, True, or_headless)
         return self
+
+
+def _fits(routing: Routing, snapshot: Snapshot) -> bool:
+    """Whether its columns are contexts of the model, in their order."""
+    chosen = set(routing.contexts)
+    return routing.contexts == [name for name in snapshot.contexts if name in chosen]

@@ -1,6 +1,6 @@
 """Everything that a model has learned at one moment, and how the next moment follows from it."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any, Self
@@ -19,6 +19,7 @@ from tddi.method.shared import Schema, Shared
 from tddi.method.variant import OwnParts, Variant
 from tddi.method.variants import variant_for
 from tddi.routing.calibration import Calibration
+from tddi.routing.corrections import Corrections
 from tddi.routing.pruning import route_pruned
 from tddi.routing.result import Routing
 from tddi.routing.route import Judge, route
@@ -37,6 +38,7 @@ class Snapshot:
     variant: Variant
     contexts: dict[str, Context] = field(default_factory=dict)
     sign_weights: dict[str, float] = field(default_factory=dict)
+    left_out: Sequence[Context] = ()
 
     @classmethod
     def pretrained(
@@ -62,7 +64,7 @@ class Snapshot:
 
     @cached_property
     def calibration(self) -> Calibration:
-        return Calibration(self.variant, list(self.contexts.values()), self.sign_weights)
+        return Calibration(self.variant, list(self.contexts.values()), self.sign_weights, self.left_out)
 
     def context(self, name: str) -> Context:
         if name not in self.contexts:
@@ -76,7 +78,11 @@ class Snapshot:
         return Judge(list(self.contexts), self.discrepancy, self.calibration, false_alarm_rate)
 
     def route(self, sequences: Sequences, exact: bool = False, rate: float = Settings.false_alarm_rate) -> Routing:
-        return (route if exact else route_pruned)(self.judge(rate), sequences)
+        return self._corrections.applied((route if exact else route_pruned)(self.judge(rate), sequences), sequences)
+
+    @cached_property
+    def _corrections(self) -> Corrections:
+        return Corrections(list(self.contexts.values()))
 
     def learning(self, name: str, inputs: Sequences, targets: Targets, runtime: Runtime, distinct: bool) -> Self:
         """With a new or a strengthened context; `distinct` says that the other contexts are other domains."""
@@ -136,7 +142,10 @@ class Snapshot:
 
     @cached_property
     def _choices(self) -> Callable[[frozenset[str]], Self]:
-        return lru_cache(_CHOICES_KEPT)(self._keeping)
+        return lru_cache(_CHOICES_KEPT)(self._choice)
+
+    def _choice(self, names: frozenset[str]) -> Self:
+        return replace(self._keeping(names), left_out=[own for name, own in self.contexts.items() if name not in names])
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_choices"}

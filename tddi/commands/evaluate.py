@@ -1,4 +1,5 @@
 """Placeholder."""
 
+
 def run_evaluate() -> None:
     """Placeholder."""

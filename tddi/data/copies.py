@@ -18,6 +18,7 @@ _PROJECTIONS, _MOST_PROJECTED, _MOST_COMPARED, _PERIOD = 8, 512, 2048, 257
 # The projections of fewer values than this would give too much of a sequence away.
 _LEAST_VALUES = 32
 _NEAR = 0.03  # as a share of the sequences' spread
+_LEAST_FEATURES_OF_AN_EMBEDDING, _ROUNDING = 64, 5e-4
 
 NONE = np.zeros(0, np.int32)
 """What is kept of no sequences."""
@@ -56,6 +57,27 @@ class Fingerprints(ABC):
 def fingerprints(sequences: Sequences) -> Fingerprints:
     """Of sequences that are not empty."""
     return _Projections.of(sequences) if sequences.values.ndim > 1 else _MinHashes.of(sequences)
+
+
+def exact_and_loose_hashes(sequences: Sequences) -> np.ndarray:
+    """`[sequences, 2]`, for sequences that are not empty.
+
+    The second hash ignores letter case and punctuation, and the last digits of an embedding, which vary by batch.
+    """
+    if sequences.values.ndim == 1:
+        return np.column_stack([_whole(sequences), _whole(_without_typing(sequences))])
+    exact = _whole_of_rows(sequences, (sequences.values + np.float64(0)).view(np.int64))
+    if (features := sequences.values.shape[1]) < _LEAST_FEATURES_OF_AN_EMBEDDING:
+        return np.column_stack([exact, exact])
+    values = np.arcsinh(sequences.values, dtype=np.float64)
+    values -= values.mean(1, keepdims=True)
+    norms = np.linalg.norm(values, axis=1, keepdims=True).clip(1e-300)
+    signs = np.sign(_mixed(np.arange(features * _BANDS))).reshape(features, _BANDS)
+    rounded = np.rint(np.hstack([values @ signs / norms, np.log(norms)]) / _ROUNDING).astype(np.int64)
+    # Constant vectors all have one shape.
+    return np.column_stack(
+        [exact, np.where(sequences.sums(norms[:, 0] > 1e-9), _whole_of_rows(sequences, rounded), exact)]
+    )
 
 
 class _MinHashes(Fingerprints):
@@ -138,6 +160,11 @@ def _without_typing(sequences: Sequences) -> Sequences:
 
 def _whole(tokens: Sequences) -> np.ndarray:
     return np.add.reduceat(_mixed(_mixed(tokens.values) + tokens.positions), tokens.starts)
+
+
+def _whole_of_rows(sequences: Sequences, integers: np.ndarray) -> np.ndarray:
+    """`integers` has a row for each step."""
+    return _whole(sequences.holding(_mixed(_mixed(integers) + np.arange(integers.shape[1])).sum(1)))
 
 
 def _mixed(keys: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from tddi.data.targets import Label
 from tddi.method.head import Head
 
 Statistics = dict[str, np.ndarray]
-ARRAYS = frozenset({"target_scale", "fingerprints", "temperature_losses", "head_errors"})
+ARRAYS = frozenset({"target_scale", "fingerprints", "temperature_losses", "head_errors", "corrections"})
 COUNTERS = ("steps", "sequences", "unique_sequences", "repetitive", "gradient_steps")
 Array = TypeVar("Array", Tensor, np.ndarray)
 
@@ -35,6 +35,7 @@ class Context:
         trials, validation: Its `routing.trials` on rows that it had not learned yet, and on a validation set.
         temperature_losses: Kept for `routing.temperature`.
         fingerprints: Those of some rows that it has learned, by which a copy is kept out of its trials.
+        corrections: Kept for `routing.corrections`.
         adaptation: For a context that began without targets, what `describe` says of that, as plain JSON data.
         input_map: The arrays of the map that adapting found, and what it needs to improve that.
         direct_predictor: Made from `direct_statistics` when it is first needed.
@@ -53,6 +54,7 @@ class Context:
     gradient_steps: int = 0
     target_scale: np.ndarray = field(default_factory=lambda: np.array([0.0, 1.0]))
     fingerprints: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))
+    corrections: np.ndarray = field(default_factory=lambda: np.zeros((0, 3), np.int64))
     temperature_losses: np.ndarray = field(default_factory=lambda: np.zeros(0))
     trials: Statistics = field(default_factory=dict)
     validation: Statistics = field(default_factory=dict)

@@ -11,7 +11,7 @@ from tddi.method.context import Context
 from tddi.method.discrepancy import Discrepancy
 from tddi.method.sign_rules import Rules
 from tddi.method.variant import Variant
-from tddi.routing.novelty import Novelty
+from tddi.routing.novelty import LEAST_TRIALS, Novelty
 from tddi.routing.temperature import best_candidate, temperatures
 from tddi.routing.trials import with_leads
 from tddi.routing.weighting import fit_weights
@@ -24,10 +24,16 @@ class Calibration:
         usual_top_down: Each context's top-down term a step, or minus infinity if it has no trials.
     """
 
-    def __init__(self, variant: Variant, contexts: Sequence[Context], sign_weights: Mapping[str, float]) -> None:
+    def __init__(
+        self, variant: Variant, contexts: Sequence[Context], sign_weights: Mapping[str, float], left_out: Sequence[Context]
+    ) -> None:
+        """Contexts that are `left_out` of the contest lend their trials, if the others have too few to judge."""
         self._trials = [context.validation or context.trials for context in contexts]
-        self.variant, self._has_steps = variant, np.array([variant.has_steps(context) for context in contexts])
-        self._sign_weights = sign_weights
+        scarce = sum(len(own.get("evidence", ())) for own in self._trials) < 2 * LEAST_TRIALS
+        lenders = left_out if scarce else ()
+        self._lent = [own.validation or own.trials for own in lenders]
+        self._has_steps = np.array([variant.has_steps(context) for context in (*contexts, *lenders)])
+        self.variant, self._sign_weights = variant, sign_weights
         self._candidate = best_candidate(contexts)
         self.weights, self._temperature_factor = fit_weights(variant.shared, contexts)
         self.usual_top_down = np.array([own["top_down"].mean() if own else -np.inf for own in self._trials])
@@ -57,4 +63,5 @@ class Calibration:
         return temperatures(self._candidate, lengths)
 
     def _novelty(self, rules: Rules) -> Novelty:
-        return Novelty(rules, [with_leads(own, len(self._trials) - 1) for own in self._trials], self._has_steps)
+        trials = [with_leads(own, len(self._trials) - 1) for own in self._trials]
+        return Novelty(rules, trials + self._lent, self._has_steps)

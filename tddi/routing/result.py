@@ -6,6 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from tddi.settings import check_count
+
 Measure = Callable[[], dict[str, np.ndarray]]
 
 
@@ -20,6 +22,7 @@ class Routing:
         temperature: `[sequences]`, what the discrepancy is divided by to give calibrated probabilities.
         p_values: `[sequences]`, the share of a known domain's sequences that are at least as novel. It is NaN, and
             `novelty` is minus infinity, if the model has learned too little to judge.
+        priors: `[contexts]`, how likely each is before the input is seen, unless all are alike.
     """
 
     contexts: list[str]
@@ -27,6 +30,7 @@ class Routing:
     novelty: np.ndarray
     temperature: np.ndarray
     p_values: np.ndarray
+    priors: np.ndarray | None = None
 
     @classmethod
     def deferred(cls, contexts: list[str], temperature: np.ndarray, ranks: np.ndarray, measure: Measure) -> Self:
@@ -60,9 +64,26 @@ class Routing:
 
     @property
     def probabilities(self) -> np.ndarray:
-        """`[sequences, contexts]`: the posterior under a uniform prior."""
-        odds = np.exp((self._ranking.min(1, keepdims=True) - self._ranking) / self.temperature[:, None])
+        """`[sequences, contexts]`: the posterior."""
+        ranking = self._ranking
+        odds = np.exp((ranking.min(1, keepdims=True) - ranking) / self.temperature[:, None])
         return odds / odds.sum(1, keepdims=True)
+
+    def ranked(self, count: int) -> np.ndarray:
+        """`[sequences, count]`: the columns of each sequence's likeliest contexts, best first."""
+        check_count("count", count)
+        return self._ranking.argsort(1, kind="stable")[:, :count]
+
+    def top(self, count: int) -> list[dict[str, float]]:
+        """For each sequence, the names and probabilities of its likeliest contexts. Pruned ones are left out."""
+        columns = self.ranked(count)
+        chances, ranks = (
+            np.take_along_axis(own, columns, axis=1).tolist() for own in (self.probabilities, self._ranking)
+        )
+        return [
+            {self.contexts[column]: chance for column, chance, rank in zip(*row, strict=True) if rank < np.inf}
+            for row in zip(columns.tolist(), chances, ranks, strict=True)
+        ]
 
     @property
     def unknown(self) -> np.ndarray:
@@ -76,4 +97,8 @@ class Routing:
 
     @property
     def _ranking(self) -> np.ndarray:
-        return getattr(self, "_ranks" if hasattr(self, "_ranks") else "discrepancy")
+        ranks = getattr(self, "_ranks" if hasattr(self, "_ranks") else "discrepancy")
+        if self.priors is None:
+            return ranks
+        with np.errstate(divide="ignore"):
+            return ranks - self.temperature[:, None] * np.log(self.priors)
