@@ -17,7 +17,7 @@ from peft import LoraConfig, PeftModel, get_peft_model
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import tddi
-from tddi.experts.adapters import BASE
+from tddi.experts.layers import BASE
 
 Texts = list[list[int]]
 SHORTEST, LONGEST, BATCH = 8, 32, 8

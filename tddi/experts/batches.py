@@ -1,35 +1,44 @@
 """Find the rows in the arguments of a call."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 
-from tddi.core import Core
 from tddi.data.inputs import Inputs
 from tddi.routing.result import Routing
 
 Array = torch.Tensor | np.ndarray
 
 
-def route_call(router: Core, args: tuple[Any, ...], kwargs: dict[str, Any], route_on: Inputs | None) -> Routing:
+@dataclass(eq=False)
+class GroupCaches:
+    """The caches of a batch that ran a group an adapter, for the next routed call."""
+
+    caches: dict[str, Any]
+
+
+def route_call(
+    route: Callable[[Inputs], Routing], args: tuple[Any, ...], kwargs: dict[str, Any], route_on: Inputs | None
+) -> Routing:
     """Route `route_on`, or else the call's `input_ids` or first argument, under its `attention_mask`."""
     if args and isinstance(args[0], Mapping):
-        return route_call(router, (), {**args[0], **kwargs}, route_on)
+        return route_call(route, (), {**args[0], **kwargs}, route_on)
     named = [value for name, value in kwargs.items() if name != "attention_mask"]
-    given: list[Any] = [kwargs.get("input_ids"), *args, *named]
+    given: list[Any] = [kwargs.get("input_ids"), *args, kwargs.get("inputs"), *named]
     batch = next((value for value in given if value is not None), None)
     if route_on is None:
         if count_rows(batch) is None:
             raise TypeError(f"the batch must be a tensor, an array or a list, but got {type(batch).__name__}")
-        if any(is_cache(value) and value.get_seq_length() for value in given):
+        if any(is_cache(value) and not is_empty(value) for value in given):
             raise ValueError("with a cache, the batch holds only the latest steps; pass the prompt as route_on")
         try:
-            return router.route(_unpadded(batch, kwargs.get("attention_mask")))
+            return route(_unpadded(batch, kwargs.get("attention_mask")))
         except TypeError as error:
             raise TypeError(f"{error}; to route on something other than the batch, pass it as route_on=") from error
-    routing = router.route(route_on)
+    routing = route(route_on)
     if count_rows(batch) not in (None, len(routing.best)):
         raise ValueError(f"route_on has {len(routing.best)} sequences, but the batch has {count_rows(batch)}")
     return routing
@@ -49,8 +58,17 @@ def count_rows(value: Any) -> int | None:
 
 
 def is_cache(value: Any) -> bool:
-    """Whether this is a Hugging Face cache of keys and values."""
-    return hasattr(value, "get_seq_length")
+    """Whether this is a Hugging Face cache, or several."""
+    return hasattr(value, "get_seq_length") or isinstance(value, GroupCaches)
+
+
+def is_empty(cache: Any) -> bool:
+    if isinstance(cache, GroupCaches):
+        return False
+    layers = getattr(cache, "layers", None)
+    if layers and not any(hasattr(layer, "get_seq_length") for layer in layers):
+        return not cache.has_previous_state()  # a recurrent state has no length
+    return not cache.get_seq_length()
 
 
 def take_rows(value: Any, rows: np.ndarray, count: int) -> Any:

@@ -10,8 +10,6 @@ import torch
 
 from tddi.experts.batches import Array, count_rows, is_cache, like
 
-_NO_LABEL = -100
-
 
 @dataclass(frozen=True, eq=False)
 class Share:
@@ -23,9 +21,9 @@ class Share:
 
 
 class Joiner:
-    """Joins outputs that have one structure, given in the order of `shares`."""
+    """Joins outputs that have one structure, given in the order of `shares`. `labels` counts each row's."""
 
-    def __init__(self, shares: list[Share], count: int, labels: Any = None) -> None:
+    def __init__(self, shares: list[Share], count: int, labels: torch.Tensor | None = None) -> None:
         self.shares, self.count = shares, count
         # Of the outputs end to end: the row and weight of each, and where each row's best is.
         self.rows = np.concatenate([share.rows for share in shares])
@@ -79,9 +77,8 @@ class Joiner:
     def _mean(self, parts: list[Any]) -> Any:
         """Each expert's scalar counts for its rows, or for its labels, which is what a mean loss divides by."""
         sizes = np.ones(self.count)
-        if isinstance(self.labels, torch.Tensor) and count_rows(self.labels) == self.count:
-            labelled = (self.labels != _NO_LABEL).reshape(self.count, -1).sum(1).numpy(force=True)
-            sizes = labelled if labelled.any() else sizes
+        if self.labels is not None and len(self.labels) == self.count and self.labels.any():
+            sizes = self.labels.numpy(force=True)
         weights = [float(share.weights @ sizes[share.rows] / sizes.sum()) for share in self.shares]
         # An expert without labels has a loss of NaN.
         return sum(weight * part for weight, part in zip(weights, parts, strict=True) if weight)

@@ -1,6 +1,7 @@
 """The `RoutedModel` class."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, MutableMapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from tddi.core import Core
 from tddi.data.inputs import Inputs
 from tddi.experts.batches import check_router, route_call, take_rows
 from tddi.experts.joining import Joiner, Share
+from tddi.experts.training import NamedInputs, Trainable, as_share_of, count_labels
 from tddi.routing.result import Routing
 from tddi.settings import check_count
 
@@ -47,7 +49,7 @@ class Experts(nn.Module, MutableMapping[str, Expert]):
         return len(self._attributes)
 
 
-class RoutedModel(nn.Module):
+class RoutedModel(Trainable):
     """Sends each row of a batch to the expert of its domain, and joins the outputs in the order of the rows.
 
     Args:
@@ -83,15 +85,31 @@ class RoutedModel(nn.Module):
         self.router, self.experts, self.fallback, self.top_k = router, Experts(experts), fallback, top_k
         self.shared = {shared} if isinstance(shared, str) else set(shared)
 
-    def forward(self, *args: Any, route_on: Inputs | None = None, **kwargs: Any) -> Any:
-        """Route on `route_on`, or else on `input_ids` or the first argument, under `attention_mask`."""
-        routing = route_call(self.router, args, kwargs, route_on)
+    def models(self) -> list[Any]:
+        return [expert for expert in (*self.experts.values(), self.fallback) if expert is not None]
+
+    @NamedInputs
+    def forward(
+        self,
+        *args: Any,
+        route_on: Inputs | None = None,
+        priors: Mapping[str, float] | None = None,
+        among: Collection[str] | None = None,
+        num_items_in_batch: Any = None,
+        **kwargs: Any,
+    ) -> Any:
+        """Route on `route_on`, or else on `input_ids` or the first argument, under `attention_mask`.
+
+        `priors` and `among` are those of `router.route`, and `num_items_in_batch` comes from transformers' `Trainer`.
+        """
+        routing = route_call(partial(self.router.route, priors=priors, among=among), args, kwargs, route_on)
         count, shares = len(routing.best), self._shares(routing)
         experts = [self._expert(share) for share in shares]
         if not count:
             return self._any_expert()(*args, **kwargs)
+        labels = count_labels(experts[0], kwargs)
         if len(experts) == 1:
-            return experts[0](*args, **kwargs)
+            return as_share_of(num_items_in_batch, experts[0](*args, **kwargs), labels)
         outputs = []
         for expert, share in zip(experts, shares, strict=True):
             named = {
@@ -99,7 +117,7 @@ class RoutedModel(nn.Module):
                 for name, value in kwargs.items()
             }
             outputs.append(expert(*(take_rows(value, share.rows, count) for value in args), **named))
-        return Joiner(shares, count, kwargs.get("labels")).join(outputs)
+        return as_share_of(num_items_in_batch, Joiner(shares, count, labels).join(outputs), labels)
 
     def _shares(self, routing: Routing) -> list[Share]:
         weights = routing.probabilities
@@ -125,7 +143,6 @@ class RoutedModel(nn.Module):
 
     def _any_expert(self) -> Expert:
         """Who gives an empty batch's output its shape."""
-        expert = next(iter(self.experts.values()), self.fallback)
-        if expert is None:
+        if not (experts := self.models()):
             raise ValueError("there is no expert yet; set routed.experts[domain]")
-        return expert
+        return experts[0]

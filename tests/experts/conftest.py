@@ -12,7 +12,8 @@ class Scripted:
         self.contexts = ["a", "b.v2", "training"]
         self.odds = {1: [6, 3, 1], 2: [1, 7, 2], 3: [1, 4, 5], 9: [5, 3, 2]}
 
-    def route(self, inputs):
+    def route(self, inputs, priors=None, among=None):
+        self.options = priors, among
         self.seen = seen = [np.asarray(sequence).tolist() for sequence in inputs]
         firsts = np.array([np.ravel(sequence)[0] for sequence in seen], int)
         odds = np.array([self.odds[first] for first in firsts]).reshape(-1, 3)

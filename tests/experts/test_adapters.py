@@ -101,8 +101,8 @@ def test_what_cannot_be_routed_is_refused_with_its_cause(router, lora, gpt):
         RoutedAdapters(router, lora)(**CALL)
     with pytest.raises(ValueError, match="route_on has 2 sequences"):
         RoutedAdapters(router, lora, ADAPTERS).generate(**CALL, route_on=[[1], [2]])
-    with pytest.raises(ValueError, match="only plain LoRA"):
-        RoutedAdapters(router, with_adapters(gpt(), use_dora=True), ADAPTERS)
+    with pytest.raises(ValueError, match="only LoRA and DoRA"):
+        RoutedAdapters(router, with_adapters(gpt(), alora_invocation_tokens=[1]), ADAPTERS)
     with pytest.raises(TypeError, match="plain GPT2LMHeadModel"):
         RoutedAdapters(router, gpt())
     lora.merge_adapter()
