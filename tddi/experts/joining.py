@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, is_dataclass, replace
-from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -35,7 +34,7 @@ class Joiner:
     def join(self, parts: list[Any], path: str = "output") -> Any:
         first = parts[0]
         # A cache only makes sense to the expert that filled it.
-        if is_cache(first):
+        if any(map(is_cache, parts)):
             return None
         if self._is_list_of_rows(parts):
             items = [item for part in parts for item in part]
@@ -49,7 +48,7 @@ class Joiner:
             names = [field.name for field in fields(first) if field.init]
             return replace(first, **self._named(names, parts, getattr, path))
         if isinstance(first, Mapping):
-            return like(first, self._named(list(first), parts, getitem, path))
+            return like(first, self._named(list(first), parts, lambda part, name: part.get(name), path))
         if isinstance(first, tuple | list):
             columns = enumerate(zip(*parts, strict=True))
             return like(first, [self.join(list(column), f"{path}[{place}]") for place, column in columns])
@@ -110,7 +109,8 @@ def _outline(value: Any) -> str:
     if isinstance(value, Array) and value.ndim:
         return f"{kind}[{', '.join(['rows', *map(str, value.shape[1:])])}]"
     if isinstance(value, Mapping):
-        return f"{kind}({', '.join(sorted(map(str, value)))})"
+        names = [str(name) for name, item in value.items() if not is_cache(item)]
+        return f"{kind}({', '.join(sorted(names))})"
     return f"{kind} of {len(value)}" if isinstance(value, tuple | list) else kind
 
 

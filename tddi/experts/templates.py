@@ -10,8 +10,9 @@ import torch
 from tddi.data.chat import chats_as_text, is_chat
 from tddi.data.inputs import Inputs, rows_of
 
-_SYSTEM, _FIRST, _ANSWER, _SECOND, _LAST = (f"Probe{number}text" for number in range(5))
-_ROLES = {_SYSTEM: "system", _FIRST: "user", _ANSWER: "assistant", _SECOND: "user", _LAST: "assistant"}
+_SYSTEM, _FIRST, _ANSWER, _SECOND = (f"Probe{number}text" for number in range(4))
+_ROLES = {_SYSTEM: "system", _FIRST: "user", _ANSWER: "assistant", _SECOND: "user"}
+_MARK = r"<[^<>\s]+>|\w+|\S"
 
 
 class Template:
@@ -21,8 +22,16 @@ class Template:
         from jinja2 import TemplateError
 
         self.tokenizer = tokenizer
-        chat = self._render(_FIRST, _ANSWER, _SECOND, _LAST)
-        before_answer = self._marks(_between(chat, _FIRST, _ANSWER))
+        # The template of a model that also reads images may take a message only as a list of parts.
+        self.in_parts = False
+        try:
+            self.in_parts = _FIRST not in self._render(_FIRST)
+        except TemplateError:
+            self.in_parts = True
+        chat = self._render(_FIRST, _ANSWER, _SECOND)
+        asked = self._render(_FIRST, add_generation_prompt=True).partition(_FIRST)[2]
+        between = self._marks(_between(chat, _FIRST, _ANSWER))
+        before_answer = _shared(between, self._marks(asked)) or between
         after_answer = self._marks(_between(chat, _ANSWER, _SECOND))
         closing = _shared(before_answer, self._marks(self._render(_FIRST).partition(_FIRST)[2])) or before_answer
         opening = _shared(self._marks(chat.partition(_FIRST)[0])[::-1], after_answer[::-1])[::-1]
@@ -52,14 +61,17 @@ class Template:
     def _turns(self, prompt: str) -> list[str]:
         return [self.closing.split(rest, maxsplit=1)[0] for rest in self.opening.split(prompt)[1:]]
 
-    def _render(self, *contents: str) -> str:
-        messages = [{"role": _ROLES[content], "content": content} for content in contents]
-        return self.tokenizer.apply_chat_template(messages, tokenize=False)
+    def _render(self, *texts: str, **options: Any) -> str:
+        messages = [
+            {"role": _ROLES[text], "content": [{"type": "text", "text": text}] if self.in_parts else text}
+            for text in texts
+        ]
+        return self.tokenizer.apply_chat_template(messages, tokenize=False, **options)
 
     def _marks(self, text: str) -> list[str]:
-        """Added tokens, words and signs. Decoding does not keep the spaces between them."""
+        """Added tokens, tags, words and signs. Decoding does not keep the spaces between them."""
         added = sorted((token for token in self.tokenizer.get_added_vocab() if token.strip() in text), key=len)
-        marks = re.findall("|".join([*map(re.escape, filter(str.strip, reversed(added))), r"\w+|\S"]), text)
+        marks = re.findall("|".join([*map(re.escape, filter(str.strip, reversed(added))), _MARK]), text)
         # Callers often leave the first token to the tokenizer.
         return [mark for mark in marks if mark != self.tokenizer.bos_token or mark == self.tokenizer.eos_token]
 
@@ -87,7 +99,10 @@ class Prompts:
             text = self._user_text(prompt)
             text = prompt if text is None else text
         else:
-            decode = {"token_ids": torch.as_tensor(prompt).tolist(), "clean_up_tokenization_spaces": False}
+            ids = torch.as_tensor(prompt).tolist()
+            while ids and ids[-1] == self.tokenizer.pad_token_id:  # without a mask, it would join an open turn
+                ids.pop()
+            decode = {"token_ids": ids, "clean_up_tokenization_spaces": False}
             text = self._user_text(self.tokenizer.decode(**decode))
             if text is None:
                 return prompt if as_ids else self.tokenizer.decode(**decode, skip_special_tokens=True)

@@ -39,3 +39,31 @@ def gpt():
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture
+def tokenizer():
+    """Has a token for each byte, and the special tokens of several chat templates."""
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+    from transformers import PreTrainedTokenizerFast
+
+    vocabulary = {byte: number for number, byte in enumerate(sorted(pre_tokenizers.ByteLevel.alphabet()))}
+    backend = Tokenizer(models.BPE(vocabulary, []))
+    backend.pre_tokenizer, backend.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=backend, bos_token="<s>", eos_token="</s>", pad_token="<pad>")
+    marks = "<|im_start|> <|im_end|> <|start_header_id|> <|end_header_id|> <|eot_id|> <start_of_turn> <end_of_turn>"
+    tokenizer.add_tokens(marks.split(), special_tokens=True)
+    return tokenizer
+
+
+@pytest.fixture
+def llama():
+    """Makes the same tiny language model each time, for that tokenizer."""
+    from transformers import LlamaConfig, LlamaForCausalLM
+
+    def make(layers=1, width=8):
+        torch.manual_seed(1)
+        sizes = {"hidden_size": width, "intermediate_size": 8, "num_hidden_layers": layers, "num_attention_heads": 2}
+        return LlamaForCausalLM(LlamaConfig(vocab_size=270, initializer_range=0.3, **sizes)).eval()
+
+    return make

@@ -99,8 +99,8 @@ def test_a_batch_equals_its_rows_run_alone(router, name):
     call = {"input_ids": IDS} | ({"decoder_input_ids": IDS} if model.config.is_encoder_decoder else {})
     logits = routed(**call).logits
     assert not torch.allclose(logits, model(**call).logits, atol=1e-3)
-    close(logits, torch.cat(alone(model, lambda row: model(**{key: IDS[row] for key in call}).logits)))
-    close(routed(**{key: IDS[:1] for key in call}).logits, logits[:1])
+    close(logits, torch.cat(alone(model, lambda row: model(**dict.fromkeys(call, IDS[row])).logits)))
+    close(routed(**dict.fromkeys(call, IDS[:1])).logits, logits[:1])
     if name in GENERATING:
         options = {"max_new_tokens": 3, "num_beams": 2, "num_return_sequences": 2}
         generated = routed.generate(input_ids=IDS, **options)

@@ -190,3 +190,8 @@ def test_first_mistakes_are_named(router, experts):
         RoutedModel(router, list(experts.values()))
     with pytest.raises(TypeError, match="output is a Series"):
         RoutedModel(router, dict.fromkeys(experts, lambda rows: pd.Series(range(len(rows)))))(batch(1, 2))
+
+
+def test_priors_and_among_go_to_the_router_and_not_to_the_experts(router, experts):
+    RoutedModel(router, experts)(batch(1, 2), priors={"a": 0.5}, among=["a", "b.v2"])
+    assert router.options == ({"a": 0.5}, ["a", "b.v2"])
