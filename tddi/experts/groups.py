@@ -48,8 +48,8 @@ class GroupJoiner(Joiner):
     def join(self, parts: list[Any], path: str = "output") -> Any:
         if parts[0] is not None and (is_cache(parts[0]) or path in [f"output[{name!r}]" for name in CACHES]):
             return GroupCaches({str(group.domain): part for group, part in zip(self.shares, parts, strict=True)})
-        # The first has rows and steps along one axis, and the second is as wide as the most global tokens.
-        if isinstance(parts[0], torch.Tensor) and ("router_logits" in path or "global_attentions" in path):
+        # The first has rows and steps along one axis. Longformer's attentions grow with a group's global tokens.
+        if isinstance(parts[0], torch.Tensor) and ("router_logits" in path or "attentions" in path):
             return self._padded(parts, 0)
         return super().join(parts, path)
 

@@ -76,6 +76,7 @@ def load(folder: Path, base_model: Any, trainable: bool, router_options: dict[st
 def _write_parts(routed: Any, folder: Path) -> None:
     from peft import get_peft_model_state_dict
 
+    _check_apart(routed.model)
     routed.router.save(folder / "router")
     # An adapter's name need not be fit for a folder's.
     for number, (name, config) in enumerate(routed.model.peft_config.items()):
@@ -89,6 +90,18 @@ def _write_parts(routed: Any, folder: Path) -> None:
         sides = {"padding_side": tokenizer.padding_side, "truncation_side": tokenizer.truncation_side}
     settings = {"names": list(routed.model.peft_config), "adapters": routed.adapters, "fallback": routed.fallback}
     (folder / _SETTINGS).write_text(json.dumps(settings | {"tokenizer": sides}, indent=1))
+
+
+def _check_apart(model: Any) -> None:
+    from peft.tuners.lora import LoraLayer
+    from peft.utils.other import ModulesToSaveWrapper
+
+    for name, module in model.named_modules():
+        if isinstance(module, ModulesToSaveWrapper) and any(isinstance(inner, LoraLayer) for inner in module.modules()):
+            raise ValueError(
+                f"{name} is in one adapter's modules_to_save and in another's target_modules, and PEFT cannot save "
+                "that so that it loads again; list target_modules that leave it out"
+            )
 
 
 def _with_adapters(base_model: Any, folder: Path, names: list[str], trainable: bool) -> Any:

@@ -46,8 +46,8 @@ class Trainable(nn.Module):
 class NamedInputs:
     """Decorates `forward`, so that its signature names its models' arguments. `Trainer` drops any other column."""
 
-    def __init__(self, forward: Callable[..., Any]) -> None:
-        self.forward: Any = forward
+    def __init__(self, forward: Any) -> None:
+        self.forward = forward
         self.forward.__signature__ = _signature(["self", *_USUAL_INPUTS])
 
     def __get__(self, module: Trainable | None, owner: type | None = None) -> Callable[..., Any]:

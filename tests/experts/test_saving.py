@@ -98,6 +98,13 @@ def test_what_cannot_be_opened_is_named(routed, llama, tmp_path):
         RoutedAdapters.from_pretrained(tmp_path, llama())
 
 
+def test_adapters_that_would_not_load_again_are_not_saved(routed, tmp_path):
+    routed.model.add_adapter("inside", LoraConfig(target_modules="all-linear"))
+    with pytest.raises(ValueError, match="lm_head is in one adapter's modules_to_save"):
+        routed.save_pretrained(tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
 def test_an_adapter_that_names_a_module_to_import_is_refused(routed, llama, tmp_path):
     routed.model.peft_config["default"].megatron_config = {"layers": 1}
     routed.save_pretrained(tmp_path)
