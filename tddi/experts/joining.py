@@ -2,15 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, is_dataclass, replace
-from operator import getitem
 from typing import Any
 
 import numpy as np
 import torch
 
 from tddi.experts.batches import Array, count_rows, is_cache, like
-
-_NO_LABEL = -100
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,9 +20,9 @@ class Share:
 
 
 class Joiner:
-    """Joins outputs that have one structure, given in the order of `shares`."""
+    """Joins outputs that have one structure, given in the order of `shares`. `labels` counts each row's."""
 
-    def __init__(self, shares: list[Share], count: int, labels: Any = None) -> None:
+    def __init__(self, shares: list[Share], count: int, labels: torch.Tensor | None = None) -> None:
         self.shares, self.count = shares, count
         # Of the outputs end to end: the row and weight of each, and where each row's best is.
         self.rows = np.concatenate([share.rows for share in shares])
@@ -37,7 +34,7 @@ class Joiner:
     def join(self, parts: list[Any], path: str = "output") -> Any:
         first = parts[0]
         # A cache only makes sense to the expert that filled it.
-        if is_cache(first):
+        if any(map(is_cache, parts)):
             return None
         if self._is_list_of_rows(parts):
             items = [item for part in parts for item in part]
@@ -51,7 +48,7 @@ class Joiner:
             names = [field.name for field in fields(first) if field.init]
             return replace(first, **self._named(names, parts, getattr, path))
         if isinstance(first, Mapping):
-            return like(first, self._named(list(first), parts, getitem, path))
+            return like(first, self._named(list(first), parts, lambda part, name: part.get(name), path))
         if isinstance(first, tuple | list):
             columns = enumerate(zip(*parts, strict=True))
             return like(first, [self.join(list(column), f"{path}[{place}]") for place, column in columns])
@@ -79,9 +76,8 @@ class Joiner:
     def _mean(self, parts: list[Any]) -> Any:
         """Each expert's scalar counts for its rows, or for its labels, which is what a mean loss divides by."""
         sizes = np.ones(self.count)
-        if isinstance(self.labels, torch.Tensor) and count_rows(self.labels) == self.count:
-            labelled = (self.labels != _NO_LABEL).reshape(self.count, -1).sum(1).numpy(force=True)
-            sizes = labelled if labelled.any() else sizes
+        if self.labels is not None and len(self.labels) == self.count and self.labels.any():
+            sizes = self.labels.numpy(force=True)
         weights = [float(share.weights @ sizes[share.rows] / sizes.sum()) for share in self.shares]
         # An expert without labels has a loss of NaN.
         return sum(weight * part for weight, part in zip(weights, parts, strict=True) if weight)
@@ -113,7 +109,8 @@ def _outline(value: Any) -> str:
     if isinstance(value, Array) and value.ndim:
         return f"{kind}[{', '.join(['rows', *map(str, value.shape[1:])])}]"
     if isinstance(value, Mapping):
-        return f"{kind}({', '.join(sorted(map(str, value)))})"
+        names = [str(name) for name, item in value.items() if not is_cache(item)]
+        return f"{kind}({', '.join(sorted(names))})"
     return f"{kind} of {len(value)}" if isinstance(value, tuple | list) else kind
 
 
