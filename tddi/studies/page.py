@@ -20,6 +20,7 @@ class Section:
     figure: str = ""
     tables: Sequence[Table] = ()
     items: Sequence[str] = ()
+    quotes: bool = False  # the last column of its tables holds lines of text
 
 
 def page(title: str, headline: str, synthetic: bool, sections: list[Section], details: dict[str, Any]) -> str:
