@@ -4,12 +4,15 @@ import pickle
 import numpy as np
 import pytest
 from sklearn.base import clone
+from sklearn.datasets import load_digits, load_wine
 from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from tddi import DomainClassifier, Training
+from tddi.data.integers import holds_ids
 
 TINY = Training(pretrain_steps=5, learn_steps=5, center_units=8, action_units=8)
 WORDS = {20: "le chat chien dort", 3: "the cat dog sleeps", 100: "die Katze Hund ruht"}
@@ -100,3 +103,44 @@ def test_a_gap_is_named_by_its_row_in_the_whole_data():
         DomainClassifier(8, training=TINY).fit(["a b", "c d", None], ["x", "y", "y"])
     with pytest.raises(ValueError, match=r"^y\[1\] is None"):
         DomainClassifier(8, training=TINY).fit(["a b", "c d"], ["x", None])
+
+
+@parametrize_with_checks([DomainClassifier(4, training=Training(pretrain_steps=1, learn_steps=1, center_units=4))])
+@pytest.mark.filterwarnings("ignore:invalid value encountered in cast")
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def test_declared_classes_have_columns_before_they_have_rows():
+    classifier = DomainClassifier(8, training=TINY).partial_fit(texts([20] * 5), [20] * 5, classes=[100, 3, 20])
+    tests = texts([3, 20, 100], seed=1)
+    assert classifier.classes_.tolist() == [3, 20, 100]
+    assert classifier.predict_proba(tests).tolist() == [[0, 1, 0]] * 3
+    assert np.isinf(classifier.transform(tests)).tolist() == [[True, False, True]] * 3
+    with pytest.raises(ValueError, match="label 7, which is not in classes"):
+        classifier.partial_fit(["a b"], [7], classes=[3, 20, 100])
+    assert classifier.partial_fit(texts([100, 3] * 5), [100, 3] * 5).predict(tests).tolist() == [3, 20, 100]
+
+
+@pytest.mark.parametrize("container", [np.ndarray.tolist, np.asarray])
+def test_equally_long_rows_of_ids_are_sequences(language, container):
+    train, test = (np.concatenate([language.sample(40, name, seed)[0] for name in "ab"]) for seed in (0, 1))
+    labels = np.repeat(["a", "b"], 40)
+    classifier = DomainClassifier(8, training=TINY).fit(container(train), labels)
+    assert classifier.score(container(test), labels) == 1
+    assert classifier.predict([test[0, :9].tolist(), test[-1].tolist()]).tolist() == ["a", "b"]
+    assert clone(classifier).set_params(kind="vectors").fit(container(train), labels).n_features_in_ == 12
+
+
+@pytest.mark.parametrize("rows", [2, 20, 150])
+def test_tables_of_integers_are_not_taken_for_ids(rows):
+    rng, labels = np.random.default_rng(rows), np.arange(150) % 3
+    tables = [
+        load_digits(return_X_y=True),
+        load_wine(return_X_y=True),
+        (100 * rng.poisson(rng.gamma(3, 2, (3, 8))[labels]), labels),
+        (rng.poisson(rng.gamma(0.5, 1, (3, 40))[labels]), labels),
+        ((3 + rng.normal(size=(150, 1)) + rng.normal(size=(150, 12))).round().clip(1, 5), labels),
+        (500 + rng.normal(0, 2, (150, 30)).cumsum(1), labels),
+    ]
+    assert [holds_ids(X[:rows].astype(int), y[:rows]) for X, y in tables] == [False] * len(tables)
