@@ -8,11 +8,13 @@ import numpy as np
 from tddi.evaluation.intervals import Z, wilson
 
 
-def label_text(label: Any) -> str | None:
+def label_text(label: Any) -> str:
     """A CSV file's "1" is the label 1 of a model that was trained in Python."""
-    if label is None or isinstance(label, str):
-        return label
-    return str(label) if isinstance(label, bool | np.bool_) else str(int(label))
+    return str(label) if isinstance(label, str | bool | np.bool_) else str(int(label))
+
+
+def _is_right(target: Any, answer: Any) -> bool:
+    return answer is not None and (target == answer or label_text(target) == label_text(answer))
 
 
 class TaskScore:
@@ -41,7 +43,7 @@ class TaskScore:
             self._squared_error += float(scores @ scores)
             self._add_spread(truth)
         else:
-            scores = np.array([label_text(a) == label_text(b) for a, b in zip(truth, answers, strict=True)], float)
+            scores = np.array(list(map(_is_right, truth, answers)), float)
         sums = np.column_stack([np.bincount(owners, scores, rows), np.bincount(owners, minlength=rows)])
         terms = np.column_stack([sums[:, 1] > 0, sums])
         self._products += terms.T @ terms
@@ -49,10 +51,10 @@ class TaskScore:
 
     def _add_spread(self, truth: np.ndarray) -> None:
         """Chan's update of the squared deviations, which stays exact far from zero."""
-        if before_and_now := len(truth) and self._products[0, 2] + len(truth):
-            shift = truth.mean() - self._mean
-            self._spread += len(truth) * (truth.var() + shift**2 * self._products[0, 2] / before_and_now)
-            self._mean += shift * len(truth) / before_and_now
+        if len(truth):
+            before, shift = self._products[0, 2], truth.mean() - self._mean
+            self._spread += len(truth) * (truth.var() + shift**2 * before / (before + len(truth)))
+            self._mean += shift * len(truth) / (before + len(truth))
 
     def results(self) -> dict[str, Any]:
         sequences, total, targets = self._products[0].tolist()
