@@ -105,6 +105,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
 _SKIPPED = {
     "compare": {*EXPERIMENT_ONLY},
     "route": {"target", "time_format"},
+    "evaluate": {"time", "time_format"},
     "calibrate": {"target", "time_format"},
     "inspect": {"format", "device"},
 }

@@ -45,10 +45,7 @@ def read_rows(
         batch = only(source_batches(source, WHOLE, file_format, expected_names(columns, usual)))
         roles, numbers = find_roles(batch, columns, usual), Numbers(columns.decimal)
         numbers.refuse_units(batch, roles.channels)
-        if roles.domain:
-            batch.labels(roles.domain)
-        targets = read_targets(batch, roles.target, task, numbers) if roles.target else None
-        rows = _concatenated(list(_sequences([batch], roles, columns, numbers, targets)))
+        rows = _concatenated(list(_sequences([batch], roles, columns, numbers, True, task)))
         if roles.channels and per_step is not True:
             rows = _with_one_target_each(rows, required=per_step is False)
         return _with_times_read(rows, roles, columns, numbers)
@@ -61,22 +58,33 @@ def stream_rows(
     usual: Columns = _DEFAULTS,
     file_format: str | None = None,
     size: int = BATCH_BYTES,
+    labelled: bool = False,
+    task: str | None = None,
+    per_step: bool | None = None,
 ) -> Iterator[Rows]:
-    """The same sequences, about `size` bytes of the file at a time, without targets and with times as written."""
+    """The same sequences, about `size` bytes of the file at a time, with times as written.
+
+    Only with `labelled` are targets read and missing domains refused. Give `task` and `per_step` with it, since one
+    batch cannot settle them.
+    """
     with blaming(source):
         batches = source_batches(source, size, file_format, expected_names(columns, usual))
         if first := next(batches, None):
             roles, numbers = find_roles(first, columns, usual), Numbers(columns.decimal)
             numbers.refuse_units(first, roles.channels)
-            yield from _sequences(chain([first], batches), roles, columns, numbers)
+            for rows in _sequences(chain([first], batches), roles, columns, numbers, labelled, task):
+                yield _with_one_target_each(rows, required=True) if roles.channels and per_step is False else rows
 
 
 def _sequences(
-    batches: Iterable[Batch], roles: Roles, columns: Columns, numbers: Numbers, targets: list[Any] | None = None
+    batches: Iterable[Batch], roles: Roles, columns: Columns, numbers: Numbers, labelled: bool, task: str | None
 ) -> Iterator[Rows]:
     def file_rows() -> Iterator[Rows]:
         column = None
         for batch in batches:
+            if labelled and roles.domain:
+                batch.labels(roles.domain)
+            targets = read_targets(batch, roles.target, task, numbers) if labelled and roles.target else None
             if roles.input:
                 column = column or InputColumn.of(batch, roles.input)
                 inputs: Any = column.read(batch)

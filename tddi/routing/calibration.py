@@ -25,7 +25,11 @@ class Calibration:
     """
 
     def __init__(
-        self, variant: Variant, contexts: Sequence[Context], sign_weights: Mapping[str, float], left_out: Sequence[Context]
+        self,
+        variant: Variant,
+        contexts: Sequence[Context],
+        sign_weights: Mapping[str, float],
+        left_out: Sequence[Context],
     ) -> None:
         """Contexts that are `left_out` of the contest lend their trials, if the others have too few to judge."""
         self._trials = [context.validation or context.trials for context in contexts]

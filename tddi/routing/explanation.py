@@ -98,8 +98,10 @@ def explained(discrepancy: Discrepancy, sequences: Sequences, routing: Routing, 
             winner, rival = (routing.contexts[column] for column in pairs[row])
             chance, second = probabilities[row].tolist()
             tokens = None if values.ndim > 1 else sequences.spell(values) if sequences.words else values.tolist()
-            runner_up = (rival, second) if contested[row] else (None, 0.0)
-            explanations.append(Explanation(winner, chance, bool(unknown[row]), *runner_up, own, own_steps, tokens))
+            runner_up, second = (rival, second) if contested[row] else (None, 0.0)
+            explanations.append(
+                Explanation(winner, chance, bool(unknown[row]), runner_up, second, own, own_steps, tokens)
+            )
     return explanations
 
 

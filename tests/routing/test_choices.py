@@ -118,6 +118,6 @@ def test_one_small_context_among_many_can_still_tell_what_is_unknown():
     router = DomainRouter()
     for topic in range(8):
         router.learn(requests(topic, 6), domain=str(topic))
-    routing = router.route([*requests(7, 5, seed=1), "qzx wvvy 7777 ууу zzzyx"], among=["7"])
+    routing = router.route([*requests(7, 5, seed=1), "qzx wvvy 7777 日本語 zzzyx"], among=["7"])
     assert routing.judged.all()
     assert routing.unknown.tolist() == [False] * 5 + [True]
