@@ -106,7 +106,8 @@ _SKIPPED = {
     "compare": {*EXPERIMENT_ONLY},
     "route": {"target", "time_format"},
     "calibrate": {"target", "time_format"},
-    "inspect": {"format", "device"},
+    **{name: {"format", "device"} for name in ("inspect", "forget", "rename", "merge")},
+    "extend": {"format"},
 }
 _FLAGS = ("--adapt", "--explain", "--novelty", "--fresh_reference", "--json", "--keep_open", "--mixed_ids")
 _OBJECTS_BETWEEN_COLLECTIONS = 500_000
@@ -119,6 +120,11 @@ class _Options(ArgumentParser):
             details = {"action": "store_true", "default": details["default"], "help": details["help"]}
         if names[0] in ("--domain_name", "--like"):
             details = {"type": str, "help": details["help"]}  # or `null` would be no name
+        if names[0] in ("domain", "old", "new", "into", "--into"):
+            names, details = ("--into",) if "into" in names[0] else names, {"type": str, "help": details["help"]}
+            details |= {"required": True} if names[0] == "--into" else {}
+        if names[0] in ("domains", "others"):
+            details = {"type": str, "nargs": "+", "help": details["help"]}
         if names[0] == "--data" and self.description == _summary(calibrate):
             names, details = ("data",), details | {"nargs": "?"}
         return super().add_argument(*names, **details)

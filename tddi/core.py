@@ -21,6 +21,7 @@ from tddi.devices import choose_device
 from tddi.discovery.observations import Observations
 from tddi.discovery.placing import Placement, Placer
 from tddi.discovery.windows import Inbox, window_ends
+from tddi.editing import combining, compatibility, forgetting
 from tddi.encoders import SentenceEncoder, as_encoder, encode
 from tddi.method import prediction
 from tddi.method.objective import Loss
@@ -103,8 +104,39 @@ class Core:
 
     @in_turn
     def forget(self, domain: str) -> Self:
-        """Remove a context. What pretraining learned from the same data stays."""
-        self._snapshot = self._trained().without(domain)
+        """Remove a context, and the labels and tokens that only it brought. The shared networks keep their weights."""
+        self._snapshot = forgetting.forgotten(self._trained(), domain)
+        return self
+
+    @in_turn
+    def rename(self, old: str, new: str) -> Self:
+        """Give a context another name. Nothing else about it changes."""
+        check_domain(new)
+        self._snapshot = combining.renamed(self._trained(), old, str(new))
+        return self
+
+    @in_turn
+    def merge(self, domains: Collection[str], *, into: str) -> Self:
+        """Make one context of several, without their data. If a context is named `into` already, it is one of them."""
+        check_domain(into)
+        self._snapshot = combining.merged(self._trained(), rows_of("domains", domains), str(into))
+        return self
+
+    @in_turn
+    def extend(self, other: "Core") -> Self:
+        """Take in the contexts of another model, which stays as it is. Contexts of the same name merge."""
+        if not isinstance(other, Core):
+            raise TypeError(f"extend takes a model, not a {type(other).__name__}; open a saved one with tddi.load")
+        if other is self:
+            raise ValueError("a model cannot extend itself: all its data would count twice")
+        theirs = other._contents()
+        compatibility.check(self._contents(), theirs, self.device)
+        assert theirs.snapshot is not None
+        if self._snapshot is None:
+            self.settings = replace(theirs.settings, false_alarm_rate=self.false_alarm_rate)
+            self._snapshot = theirs.snapshot
+        else:
+            self._snapshot = combining.extended(self._snapshot, theirs.snapshot, self._runtime)
         return self
 
     def route(
@@ -229,9 +261,8 @@ class Core:
         """
         if self._snapshot is None and not self.pending:
             raise RuntimeError("the model is untrained, so there is nothing to save; call learn first")
-        contents = Contents(self.settings, self.tokenizer, self._own_parts, self._snapshot, self._inbox)
         place = Path(folder).resolve()
-        revision = saved_folder.save(contents, Path(folder), self._revisions.get(place), overwrite)
+        revision = saved_folder.save(self._contents(), Path(folder), self._revisions.get(place), overwrite)
         self._revisions = self._revisions | {place: revision}
 
     @classmethod
@@ -279,7 +310,7 @@ class Core:
     def _learn(self, inputs: Inputs, targets: Any, domain: str) -> Self:
         check_domain(domain)
         sequences, form, labels = self._training_examples(inputs, targets, self._snapshot)
-        snapshot = self._snapshot or self._pretrained(sequences, form, labels)
+        snapshot = self._snapshot or replace(self._pretrained(sequences, form, labels), pretrained_on=[str(domain)])
         self._snapshot = snapshot.learning(str(domain), sequences, labels, self._runtime, distinct=True)
         return self
 
@@ -306,6 +337,9 @@ class Core:
                 placer.close(final=False)
         return self._adopt(placer, on_placed)
 
+    def _contents(self) -> Contents:
+        return Contents(self.settings, self.tokenizer, self._own_parts, self._snapshot, self._inbox)
+
     def _trained(self) -> Snapshot:
         snapshot = self._snapshot
         if snapshot is None or not snapshot.contexts:
@@ -320,7 +354,10 @@ class Core:
         return Placer(self._snapshot, inbox, self._pretrained, self._runtime)
 
     def _adopt(self, placer: Placer, on_placed: OnPlaced) -> Self:
-        self._snapshot, self._inbox = placer.snapshot, placer.inbox
+        snapshot = placer.snapshot
+        if self._snapshot is None and snapshot is not None:
+            snapshot = replace(snapshot, pretrained_on=list(snapshot.contexts))
+        self._snapshot, self._inbox = snapshot, placer.inbox
         if on_placed is not None:
             for placement in placer.placements:
                 on_placed(placement)

@@ -1,11 +1,12 @@
 """The `DomainRouter` class."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import torch
 
+from tddi.chunks import Chunk, learned_in_chunks
 from tddi.core import Core, OnPlaced, Times, Window
 from tddi.data.inputs import Inputs
 from tddi.data.tokenizer import Tokenizer
@@ -17,6 +18,7 @@ from tddi.method.terms.term import Term
 from tddi.model import TDDI
 from tddi.persistence.folder import read_summary
 from tddi.settings import Kind, Settings, Training
+from tddi.turns import in_turn
 
 
 class DomainRouter(Core):
@@ -88,6 +90,18 @@ class DomainRouter(Core):
     def learn(self, inputs: Inputs, *, domain: str) -> Self:
         """Make a context named `domain`, or give it more data. The first call pretrains, if nothing has."""
         return self._learn(inputs, None, domain)
+
+    @in_turn
+    def learn_chunks(self, chunks: Iterable[Chunk], *, workers: int = 1, scheduler: str | None = None) -> Self:
+        """Learn a corpus of any size, holding only a few chunks of it at a time. If one fails, nothing is learned.
+
+        Args:
+            chunks: Pairs of inputs and their domains, one for each sequence.
+            workers: How many local processes learn at once. With 1, this process does.
+            scheduler: The address of a Dask scheduler whose workers learn instead.
+        """
+        self._snapshot = learned_in_chunks(self, chunks, workers, scheduler)
+        return self
 
     def observe(
         self, inputs: Inputs, *, times: Times = None, window: Window = None, on_placed: OnPlaced = None

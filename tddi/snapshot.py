@@ -32,11 +32,16 @@ _CHOICES_KEPT = 64
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """A model changes by swapping one snapshot for another, so a failed call leaves it as it was."""
+    """A model changes by swapping one snapshot for another, so a failed call leaves it as it was.
+
+    Attributes:
+        pretrained_on: The contexts whose data pretraining read; None if it had data of its own.
+    """
 
     variant: Variant
     contexts: dict[str, Context] = field(default_factory=dict)
     sign_weights: dict[str, float] = field(default_factory=dict)
+    pretrained_on: list[str] | None = None
 
     @classmethod
     def pretrained(

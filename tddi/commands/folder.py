@@ -25,7 +25,7 @@ _REMEMBERED = ("input", "target", "domain", "id", "channels", "run_length")
 # In COLUMNS_FILE: the revision of the model that was there before the columns were given.
 _AFTER = "after_revision"
 # What a first save leaves behind if it is killed.
-_UNFINISHED = re.compile(r"\.tddi\.lock|tensors-[0-9a-f]{16}\.safetensors|\..*\.\d+\.partial")
+_UNFINISHED = re.compile(r"\.tddi\.lock(\.held)?|tensors-[0-9a-f]{16}\.safetensors|\..*\.\d+\.partial")
 _DAMAGED = "damaged; delete it, and give the columns as options"
 _POSITION = re.compile(r"\b(input|target|time)s\[(\d+)\]")
 _AS_OPTIONS = {
@@ -67,10 +67,10 @@ def holds_model(folder: Path) -> bool:
 @contextmanager
 def sole_writer(folder: Path) -> Iterator[None]:
     """Wait for other writers. The lock lies beside the folder, so that a failure leaves no folder behind."""
-    from filelock import FileLock
+    from tddi.persistence.lock import locked
 
     target = folder.resolve()
-    with FileLock(target.with_name(f".{target.name}.tddi.lock")):
+    with locked(target.with_name(f".{target.name}.tddi.lock")):
         yield
 
 

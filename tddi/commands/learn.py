@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import unicodedata
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,8 @@ from tddi.commands.inspect import maps_in_words
 from tddi.commands.options import Opening
 from tddi.data.layout import Columns, Rows
 from tddi.settings import Task, Training
+
+CHUNK_BYTES = 2**22
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,8 @@ def learn(
     keep_open: bool = False,
     adapt: bool = False,
     like: str | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
 ) -> None:
     """Create or extend a model from a file. Without a target column, the model only routes.
 
@@ -84,11 +89,18 @@ def learn(
         keep_open: Save the last window unlearned, for the next file to continue.
         adapt: Learn from the inputs alone, and answer with the head of a known domain.
         like: With adapt, the context whose head answers. By default the model chooses.
+        workers: Learn a router from a file of any size, in chunks, on so many local processes. No target is read.
+        scheduler: The address of a Dask scheduler whose workers learn the chunks instead.
     """
-    from tddi.data.rows import read_rows
+    from tddi.data.rows import read_rows, stream_rows
 
     folder, encoder = Path(model), opening.encoder
     runtime = {"device": opening.device, "verbose": sys.stderr.isatty()}
+    in_chunks = workers is not None or scheduler is not None
+    if in_chunks and (columns.target or columns.time or new.task or adapt or like or window is not None or keep_open):
+        raise ValueError(
+            "--workers and --scheduler learn a router of named domains, so they take no targets or windows"
+        )
     with sole_writer(folder):
         learner: Any = open_model(folder, encoder, **runtime) if holds_model(folder) else None
         if adapt or like:
@@ -104,6 +116,17 @@ def learn(
                     raise ValueError(f"{folder} only routes, so it cannot learn a --target; make a new model for that")
                 columns = replace(columns, target="")
         usual = usual_columns(folder)
+        if in_chunks:
+            learner = learner or new.create(False, encoder=encoder, **runtime)
+            if learner.settings.has_targets:
+                raise ValueError(f"{folder} predicts a target, and only a router learns with --workers or --scheduler")
+            batches = stream_rows(
+                data, replace(columns, target=""), usual=usual, file_format=opening.format, size=CHUNK_BYTES
+            )
+            count = _learn_chunks(learner, batches, data, domain_name, workers, scheduler)
+            save_model(learner, folder, columns, encoder)
+            print(_summary(count, learner, folder))
+            return
         reading = replace(columns, target="") if adapt else columns
         rows = read_rows(data, reading, usual=usual, file_format=opening.format, task=task, per_step=per_step)
         groups = _by_domain(rows, domain_name, observes=window is not None or keep_open)
@@ -126,9 +149,45 @@ def learn(
         if not groups:
             _observe(learner, rows, data, window, keep_open)
         save_model(learner, folder, columns, encoder)
-    print(f"Read {len(rows):,} sequences. Contexts in {folder}: {learner.contexts}; pending: {learner.pending:,}.")
+    print(_summary(len(rows), learner, folder))
     if adapt:
         print(*maps_in_words(learner.describe(), columns.channel_names or usual.channel_names), sep="\n")
+
+
+def _summary(count: int, learner: Any, folder: Path) -> str:
+    return f"Read {count:,} sequences. Contexts in {folder}: {learner.contexts}; pending: {learner.pending:,}."
+
+
+def _learn_chunks(
+    router: Any,
+    batches: Iterable[Rows],
+    source: str,
+    domain_name: str | None,
+    workers: int | None,
+    scheduler: str | None,
+) -> int:
+    """Return the number of sequences."""
+    count, before = 0, set(router.contexts)
+
+    def chunks() -> Iterator[tuple[list[Any], list[str]]]:
+        nonlocal count
+        for rows in batches:
+            if (rows.domains is None) == (domain_name is None):
+                raise ValueError(
+                    f"{source} needs either a domain column or --domain_name; --domain '' ignores a column"
+                )
+            domains = rows.domains or [str(domain_name)] * len(rows)
+            # A stream of rows spells a null as None.
+            if (
+                row := next((row for row, name in enumerate(rows.domains or ()) if name.strip() in ("", "None")), None)
+            ) is not None:
+                raise ValueError(f"{source}: the domain at {rows.place(row)} is missing, or is named None")
+            count += len(rows)
+            yield rows.inputs, domains
+
+    router.learn_chunks(chunks(), workers=1 if workers is None else workers, scheduler=scheduler)
+    _warn_of_lookalikes(router.contexts, new_names=set(router.contexts) - before)
+    return count
 
 
 def _check_adapting(learner: Any, folder: Path, columns: Columns, adapt: bool) -> None:

@@ -58,6 +58,14 @@ def fingerprints(sequences: Sequences) -> Fingerprints:
     return _Projections.of(sequences) if sequences.values.ndim > 1 else _MinHashes.of(sequences)
 
 
+def fingerprints_of_all(kept: list[np.ndarray], of_vectors: bool) -> np.ndarray:
+    """What a context keeps that is merged from contexts that kept these."""
+    values = np.concatenate(kept)
+    if of_vectors:
+        return values[-_MOST_PROJECTED * _PROJECTIONS :].astype(np.float32)
+    return np.unique(values)[:_MOST_HASHES]
+
+
 class _MinHashes(Fingerprints):
     """A hash of all the tokens, and MinHash bands of their pairs. Copies share at least one.
 

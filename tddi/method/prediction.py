@@ -52,6 +52,7 @@ def network_answers(shared: Shared, context: Context, sequences: Sequences) -> n
     with inference(shared.device):
         for part in features(shared, context, sequences):
             scores = functional.linear(*read_out(context.head, part, shared.action_model.output)).cpu().numpy()
+            scores[:, shared.schema.forgotten_labels] = -np.inf
             parts.append(scores[:, 0] if shared.schema.task == "regression" else scores.argmax(1))
     (mean, spread), answers = context.target_scale, np.concatenate(parts)
     return mean + spread * answers if shared.schema.task == "regression" else answers

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -65,6 +67,20 @@ class Schema:
     only_direct_head: bool = False
     matches_domains: bool = False
     target_scale: list[float] | None = None
+
+    @cached_property
+    def forgotten_labels(self) -> list[int]:
+        """The places in `labels` that are never answered."""
+        return [place for place, label in enumerate(self.labels) if label == _stand_in(place)]
+
+    def without_labels(self, places: Collection[int]) -> Schema:
+        labels = [_stand_in(place) if place in places else label for place, label in enumerate(self.labels)]
+        return replace(self, labels=labels)
+
+
+def _stand_in(place: int) -> float:
+    """What keeps a forgotten label's place in the output layer. No class can be a fraction."""
+    return place + 0.5
 
 
 class Shared(nn.Module):

@@ -13,12 +13,13 @@ from tddi.data.arrays import take
 from tddi.data.sequences import Examples, Sequences
 from tddi.data.targets import Label, Targets
 from tddi.data.tokenizer import stable_hash
+from tddi.devices import seeded
 from tddi.method import action_model, guesses, refine
 from tddi.method.center import PAST, Center, log_ratio
 from tddi.method.context import Context, group_of
 from tddi.method.direct_heads.of_sequences import TokenClassifier, TokenRegressor
 from tddi.method.direct_heads.of_steps import Tagger, TokenMeans
-from tddi.method.head import AdapterHead
+from tddi.method.head import AdapterHead, Head
 from tddi.method.lexicon import fill_prototypes, is_predictable, lexicon, memory_of, start_from_match
 from tddi.method.objective import TokenObjective
 from tddi.method.part import Ball, Part, Windowed, perceptron
@@ -32,8 +33,9 @@ from tddi.method.token_processor import TokenProcessor
 from tddi.method.unseen_words import UnseenWords
 from tddi.method.variant import HELD_OUT_STEPS, OwnParts, Update, Variant
 from tddi.settings import Settings
-from tddi.statistics.bigrams import tallied
+from tddi.statistics.bigrams import drawn, tallied
 from tddi.statistics.counts import MOST_TOKENS, Counts
+from tddi.statistics.ngrams import IDS
 from tddi.training.batches import hold_out, hold_out_reserved, piece_hashes
 from tddi.training.job import Job, Runtime
 
@@ -201,9 +203,7 @@ class Tokens(Variant):
         else:
             context = replace(old, head=head, labels=labels)
             self.absorb(context, train, deepcopy(old.processor.network))
-            if head is not None and old.head is not None:
-                for new, learned in zip(head.parameters(), old.head.parameters(), strict=True):
-                    new.data[: len(learned)] = learned
+            _continue_head(head, old.head)
         context.freeze(update.runtime.device)
         # Only gradient steps skip what is known; leaving it out of the counts would bias them.
         mistaken = self._mistaken(update)
@@ -222,16 +222,43 @@ class Tokens(Variant):
     def absorb(self, context: Context, examples: Examples, network: Part | None = None) -> None:
         old, prototypes = context.processor, self.prototypes(context.labels)
         counts = self._bounded(old.counts + Counts.of(examples))
-        learned = old.embedding.detach() - old.counts.least_squares(prototypes)
-        rows = np.append(old.rows(counts.vocabulary), len(old.counts.vocabulary))
         words = old.unseen_words and UnseenWords.of(counts, examples.inputs, prototypes, (old.unseen_words, old.counts))
-        embedding = counts.least_squares(prototypes) + take(learned, rows)
+        embedding = _embedding_after(old, counts, prototypes)
         bigrams = None if old.bigrams is None else tallied(examples.inputs, old.bigrams)
         context.processor = TokenProcessor(counts, embedding, network or old.network, words, bigrams)
         context.statistics, context.steps = (
             self._step_statistics(context, examples.inputs),
             context.steps + examples.size,
         )
+
+    def merge_networks(self, context: Context, other: Context, places: list[int]) -> None:
+        """Two trained embeddings need not agree, so the other's tokens are only counted."""
+        own, added, prototypes = context.processor, other.processor, self.prototypes(context.labels)
+        counts, words, bigrams = self._bounded(own.counts + added.counts.relabelled(places)), None, None
+        if own.unseen_words and added.unseen_words:
+            clues = own.unseen_words.counts + added.unseen_words.counts.relabelled(places)
+            words = UnseenWords(clues.bounded(MOST_TOKENS), prototypes)
+        if own.bigrams is not None and added.bigrams is not None:
+            bigrams = IDS.merged(own.bigrams, added.bigrams)
+        embedding = _embedding_after(own, counts, prototypes)
+        context.processor = TokenProcessor(counts, embedding, own.network, words, bigrams)
+        if context.labels:
+            old, context.head = context.head, AdapterHead(self.shared.action_model.output, len(context.labels))
+            _continue_head(context.head, old)
+
+    def adopted(self, name: str, context: Context, runtime: Runtime) -> Context:
+        """An embedding suits one Center only, so a new one is fitted to sequences that are drawn from its bigrams."""
+        if not self.loss_names:
+            return context
+        with seeded(runtime.device, self.settings.seed, stable_hash(name), context.steps) as rng:
+            inputs = drawn(context.statistics[NGrams.name][IDS.name], rng)
+            train, held_out = self.split(Examples(inputs, np.zeros(inputs.size, np.int64)), rng)
+            fitted = self.fit(Update(name, None, [], train, held_out, rng, runtime))
+        counts = context.processor.counts
+        embedding = _embedding_after(fitted.processor, counts, self.prototypes([]))
+        context = replace(context, processor=TokenProcessor(counts, embedding, fitted.processor.network))
+        context.freeze(runtime.device)
+        return context
 
     def counted_context(self, examples: Examples, labels: list[Label], rng: np.random.Generator) -> Context:
         statistics = self._step_statistics(None, examples.inputs)
@@ -293,6 +320,19 @@ class Tokens(Variant):
         size = self.shared.prototypes.shape[1]
         drawn = [np.random.default_rng(stable_hash(repr(label))).normal(size=size) for label in labels]
         return self.shared.prototypes.new_tensor(np.array(drawn).reshape(-1, size))
+
+
+def _embedding_after(old: TokenProcessor, counts: Counts, prototypes: Tensor) -> Tensor:
+    """The closed form of these counts, plus what gradient steps had added to that of the old ones."""
+    learned = old.embedding.detach() - old.counts.least_squares(prototypes)
+    rows = np.append(old.rows(counts.vocabulary), len(old.counts.vocabulary))
+    return counts.least_squares(prototypes) + take(learned, rows)
+
+
+def _continue_head(head: Head | None, old: Head | None) -> None:
+    if head is not None and old is not None:
+        for new, learned in zip(head.parameters(), old.parameters(), strict=True):
+            new.data[: len(learned)] = learned
 
 
 def _pointwise(inputs: int, outputs: int) -> Windowed:

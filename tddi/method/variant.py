@@ -158,6 +158,17 @@ class Variant(ABC):
         """Add examples in closed form to a context that is not in a model yet."""
 
     @abstractmethod
+    def merge_networks(self, context: Context, other: Context, places: list[int]) -> None:
+        """Add another's processor to a context that is not in a model yet, and widen its head to its `labels`.
+
+        `places` gives the index in `context` of each of the other's labels.
+        """
+
+    def adopted(self, name: str, context: Context, runtime: Runtime) -> Context:
+        """A context that was fitted beside other shared networks, made to fit these."""
+        return context
+
+    @abstractmethod
     def counted_context(self, examples: Examples, labels: list[Label], rng: np.random.Generator) -> Context:
         """A context that can score steps, with no head and no gradient step."""
 

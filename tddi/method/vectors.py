@@ -27,8 +27,8 @@ from tddi.method.variant import HELD_OUT_STEPS, OwnParts, Update, Variant
 from tddi.method.vector_processor import VectorProcessor
 from tddi.settings import Settings
 from tddi.statistics.cleaning import dequantised, without_spikes
-from tddi.statistics.moments import Moments, column_moments, scale_of
-from tddi.statistics.regime_fitting import WIDE, Windows, absorbed, grown, usual_lags
+from tddi.statistics.moments import Moments, column_moments, joint_columns, scale_of
+from tddi.statistics.regime_fitting import WIDE, Windows, absorbed, grown, united, usual_lags
 from tddi.statistics.regimes import standardised
 from tddi.training.batches import LEAST_PIECES_TO_HOLD_OUT, LONGEST_PIECE, hold_out
 from tddi.training.job import Runtime
@@ -162,6 +162,22 @@ class Vectors(Variant):
             context.steps + examples.size,
         )
         self._add_to_head(context, examples)
+
+    def merge_networks(self, context: Context, other: Context, places: list[int]) -> None:
+        parts = own, added = context.processor, other.processor
+        columns, one_step = (
+            joint_columns(own.columns, own.frames, added.columns, added.frames),
+            own.one_step and added.one_step,
+        )
+        scale, lags = scale_of(columns), 0 if one_step else self.schema.lags
+        regimes = [moments for part in parts if (moments := part.moments_in(scale, lags))]
+        moments = united(regimes, scale.shape[1]) if regimes else None
+        context.processor = VectorProcessor(
+            self.schema, columns, own.frames + added.frames, moments, one_step, own.first_scale
+        )
+        if isinstance(context.head, RidgeHead) and context.labels:
+            size = self.shared.action_model.outputs + len(self.schema.labels + context.labels)
+            context.head = RidgeHead(context.head.moments.padded(size=size - context.head.moments.mean.shape[1]))
 
     def restore(self, labels: list[Label], tensors: dict[str, Tensor]) -> Context:
         regimes, head = (

@@ -14,6 +14,7 @@ from tddi.discovery.observations import Observations
 from tddi.discovery.windows import Inbox, Position
 from tddi.encoders import identity
 from tddi.method.context import ARRAYS, COUNTERS, Context, group_of
+from tddi.method.labels import learned_labels
 from tddi.method.memory import Memory
 from tddi.method.shared import Schema
 from tddi.method.terms.bottom_up import NGrams, Spelling, Unigram
@@ -75,7 +76,7 @@ def take_apart(contents: Contents) -> tuple[Manifest, dict[str, Tensors]]:
     if (snapshot := contents.snapshot) is not None:
         shared = snapshot.shared
         manifest |= {"variant": snapshot.variant.name, "schema": asdict(shared.schema), "terms": term_entries(snapshot)}
-        manifest["sign_weights"] = snapshot.sign_weights
+        manifest |= {"sign_weights": snapshot.sign_weights, "pretrained_on": snapshot.pretrained_on}
         untrained = _untrained(snapshot.variant)
         groups["shared"] = {name: tensor for name, tensor in shared.state_dict().items() if name not in untrained}
         for number, (name, context) in enumerate(snapshot.contexts.items()):
@@ -119,8 +120,16 @@ def rebuild(manifest: Manifest, groups: dict[str, Tensors], own_parts: OwnParts,
         shared.to(device)
         entries = enumerate(manifest["contexts"])
         contexts = {entry["name"]: _context(variant, entry, groups[f"context{number}"]) for number, entry in entries}
-        snapshot = Snapshot(variant, contexts, manifest["sign_weights"])
+        pretrained_on = manifest["pretrained_on"] if "pretrained_on" in manifest else _first_domain(variant, contexts)
+        snapshot = Snapshot(variant, contexts, manifest["sign_weights"], pretrained_on)
     return Contents(settings, Tokenizer(**manifest["tokenizer"]), own_parts, snapshot, _inbox(manifest, groups))
+
+
+def _first_domain(variant: Variant, contexts: dict[str, Context]) -> list[str] | None:
+    """Earlier formats do not say what pretraining read. It was the oldest context if that has all of its labels."""
+    oldest = list(contexts)[:1]
+    lacking = set(range(len(variant.schema.labels))) - learned_labels(variant.shared, map(contexts.__getitem__, oldest))
+    return None if lacking else oldest
 
 
 def _untrained(variant: Variant) -> Tensors:

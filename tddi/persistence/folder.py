@@ -10,13 +10,13 @@ from pathlib import Path
 
 import safetensors.torch
 import torch
-from filelock import FileLock
 
 from tddi.data.inputs import Form
 from tddi.encoders import check_identity
 from tddi.files import write_atomically
 from tddi.method.variant import OwnParts
 from tddi.persistence.contents import Contents, Manifest, Tensors, rebuild, settings_in, take_apart
+from tddi.persistence.lock import locked
 from tddi.persistence.migrations import migrate
 from tddi.settings import Settings
 
@@ -44,7 +44,7 @@ def save(contents: Contents, folder: Path, expected: str | None, overwrite: bool
     manifest = {"format": FORMAT, "tensors_sha256": digest, **described}
     text = _text(manifest | {"manifest_sha256": _digest(_text(manifest))})
     folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / LOCK):
+    with locked(folder / LOCK):
         if not overwrite and revision(folder) not in (None, expected, _digest(text)):
             if expected is None:
                 raise FileExistsError(f"{folder} holds another model; save to a new folder, or pass overwrite=True")

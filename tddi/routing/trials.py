@@ -123,6 +123,37 @@ def with_rivals(context: Context, rivals: np.ndarray) -> Context:
     return context if unchanged else replace(context, trials=trials, validation=validation)
 
 
+def with_names(context: Context, names: Mapping[str, str]) -> Context:
+    """With its rivals under these new names."""
+
+    def renamed(trials: Trials) -> Trials:
+        if "rivals" not in trials:
+            return trials
+        old, new = hashes(names), hashes(names.values())
+        found = trials["rivals"][..., None] == old
+        return trials | {"rivals": np.where(found.any(2), new[found.argmax(2)], trials["rivals"])}
+
+    return replace(context, trials=renamed(context.trials), validation=renamed(context.validation))
+
+
+def pooled(parts: Sequence[Trials], sizes: Sequence[int], size: int) -> Trials:
+    """The trials of a context of `size` sequences that is merged from contexts of these `sizes`.
+
+    No others can be had without data, so they last until the merged context has outgrown its size of today.
+    """
+    tried = [(own, count) for own, count in zip(parts, sizes, strict=True) if own]
+    largest = max((count for _, count in tried), default=0)
+    kept = [
+        own | {"sizes": own["sizes"] * (size / max(1, count))} for own, count in tried if count * _OUTGROWN >= largest
+    ]
+    if not kept:
+        return {}
+    # In turns, so that the latest trials are of all the parts.
+    order = np.argsort(np.concatenate([np.linspace(1, 0, len(own["sizes"]), endpoint=False)[::-1] for own in kept]))
+    names = [name for name in kept[0] if all(name in own for own in kept)]
+    return {name: np.concatenate([own[name] for own in kept])[order[-MOST_TRIALS:]] for name in names}
+
+
 def _start(contest: Discrepancy, terms: Scores, own: int, rows: Sequences, evidence: np.ndarray) -> np.ndarray:
     counted = [name for name in contest.step_scorers if contest.terms[name].novelty_weight]
     if all(len(contest.step_scorers[name].reach) == 1 for name in counted):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -20,6 +21,7 @@ MOST_TOKENS = 3000
 _STEPS_AT_ONCE = 2**20
 _DISCOUNT, _STRENGTH = 0.75, 1.0
 _GENERIC = 5
+_MOST_DRAWN, _LONGEST_DRAWN = 2**19, 32
 
 
 def tallied(sequences: Sequences, tally: np.ndarray | None = None) -> np.ndarray:
@@ -28,6 +30,25 @@ def tallied(sequences: Sequences, tally: np.ndarray | None = None) -> np.ndarray
     for group in sequences.groups(_STEPS_AT_ONCE):
         tally = IDS.merged(tally, Reading.of(group, spelled=False).tallies()[IDS.name])
     return tally
+
+
+def drawn(tally: np.ndarray, rng: np.random.Generator) -> Sequences:
+    """Random sequences that hold the pairs of a tally, each as often as it was counted or, past a limit, in proportion.
+
+    Each time that a token comes, it goes on by one of its pairs that is still unused.
+    """
+    share = min(1, _MOST_DRAWN / tally[:, 2].sum())
+    pairs = rng.permutation(tally[:, :2].repeat(rng.binomial(tally[:, 2], share), axis=0))
+    following: dict[int, list[int]] = defaultdict(list)
+    for first, second in pairs.tolist():
+        following[first].append(second)
+    rows = []
+    for start in [START, *following]:
+        while following[start]:
+            rows.append(row := [following[start].pop()])
+            while following.get(row[-1]) and len(row) < _LONGEST_DRAWN:
+                row.append(following[row[-1]].pop())
+    return Sequences(np.concatenate(rows), np.array(list(map(len, rows))))
 
 
 @dataclass(frozen=True, eq=False)

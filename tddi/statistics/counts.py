@@ -49,6 +49,11 @@ class Counts:
         token, label, count = self.pairs[np.isin(self.pairs[:, 0], commonest(self.tokens, limit))].T  # type: ignore[arg-type]
         return self.tally(self.vocabulary[token], label, count)
 
+    def relabelled(self, places: list[int]) -> Counts:
+        """With each label's index replaced by its entry in `places`. Without classes there are none, and no change."""
+        token, label, count = self.pairs.T
+        return self.tally(self.vocabulary[token], np.take(places, label), count) if places else self
+
     def arrays(self) -> dict[str, np.ndarray]:
         return {"vocabulary": self.vocabulary, "pairs": self.pairs}
 

@@ -78,10 +78,14 @@ def column_moments(values: np.ndarray, earlier: np.ndarray | None = None, earlie
     varies = values.min(0) < values.max(0)
     mean = np.where(varies, values.mean(0, dtype=np.float64), values[0])
     variance = values.var(0, dtype=np.float64) * varies
-    if earlier is None:
-        return np.stack([mean, variance])
-    share, gap = earlier_count / (earlier_count + len(values)), earlier[0] - mean
-    return np.stack([mean + share * gap, share * earlier[1] + (1 - share) * (variance + share * gap**2)])
+    moments = np.stack([mean, variance])
+    return moments if earlier is None else joint_columns(earlier, earlier_count, moments, len(values))
+
+
+def joint_columns(first: np.ndarray, first_count: int, second: np.ndarray, second_count: int) -> np.ndarray:
+    """The `column_moments` of two bodies of values together."""
+    share, gap = first_count / (first_count + second_count), first[0] - second[0]
+    return np.stack([second[0] + share * gap, share * first[1] + (1 - share) * (second[1] + share * gap**2)])
 
 
 def scale_of(moments: np.ndarray) -> np.ndarray:

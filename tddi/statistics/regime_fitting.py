@@ -60,9 +60,18 @@ def grown(old: Moments | None, windows: Windows, rng: np.random.Generator, count
         found = _by_regime(sample, shares(moments, sample, windows.features))
         moments = found if kept is None else kept + found
     moments = absorbed(moments, windows, kept)
-    moments = moments[moments.count > 0]
+    return _reduced(moments[moments.count > 0], windows.features, count)
+
+
+def united(mixtures: list[Moments], features: int) -> Moments:
+    """One mixture of the regimes of several, with as many as their windows together would get."""
+    moments = Moments.join(mixtures)
+    return _reduced(moments, features, regime_count(float(moments.count.sum()), moments.mean.shape[1]))
+
+
+def _reduced(moments: Moments, features: int, count: int) -> Moments:
     while len(moments) > count:
-        moments = _merged(moments, windows.features, min(len(moments) - count, 1 + len(moments) // 6))
+        moments = _merged(moments, features, min(len(moments) - count, 1 + len(moments) // 6))
     return moments
 
 

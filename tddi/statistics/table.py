@@ -67,6 +67,11 @@ class Table(nn.Module):
         order = np.argsort(keys * MIXER)
         self._hold(keys[order] * MIXER, numbers[order])
 
+    def keep(self, keys: np.ndarray) -> None:
+        """Drop every other key."""
+        kept = np.isin(self.sorted.hashes[:-1], keys * MIXER)
+        self._hold(self.sorted.hashes[:-1][kept], self.numbers[:-1][kept])
+
     def get(self, keys: np.ndarray) -> np.ndarray:
         return self.numbers.take(self.sorted.find(keys * MIXER))
 

@@ -10,10 +10,10 @@ from typing import Any
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
+from tddi import workers as pools
 from tddi.data.corpus import Corpus, load_corpus
 from tddi.files import write_atomically
 from tddi.settings import check_count
-from tddi.studies import workers as pools
 from tddi.studies.cells import CellFile, CellFiles, code_digest
 from tddi.studies.recipe_study import Results, own_parts, versions
 from tddi.studies.settings import SWEPT, ExperimentSettings, SweepSettings

@@ -12,10 +12,10 @@ from distributed import Client
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import tddi
+from tddi import workers
 from tddi.cli import main
 from tddi.data.corpus import load_corpus
 from tddi.data.synthetic import synthetic_recipes
-from tddi.studies import workers
 from tddi.studies.settings import ExperimentSettings, SweepSettings
 from tddi.studies.sweep import cell_files
 from tddi.studies.trends import Rate, gain, verdict

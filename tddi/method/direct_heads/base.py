@@ -1,7 +1,7 @@
 """What a direct head is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -22,9 +22,13 @@ class DirectHead(ABC):
     def add(self, statistics: Statistics, inputs: Sequences, targets: np.ndarray) -> Statistics:
         """A context's statistics, which start empty, after more examples."""
 
+    @abstractmethod
     def merge(self, statistics: Statistics, other: Statistics, labels: list[int]) -> Statistics:
         """Statistics, which start empty, with another context's in them. `labels` renumbers that one's labels."""
-        raise NotImplementedError(f"the statistics of a {type(self).__name__} do not merge")
+
+    def labels(self, statistics: Statistics) -> Iterable[int]:
+        """The indices of the labels that it keeps statistics of, where the processor need not count them."""
+        return ()
 
     @abstractmethod
     def predictor(self, context: Context) -> Predictor | None:

@@ -44,6 +44,9 @@ class _Classifier(DirectHead):
                 statistics |= {f"{profile.name}.{labels[label]}.{name}": array for name, array in arrays.items()}
         return statistics
 
+    def labels(self, statistics: Statistics) -> Iterable[int]:
+        return _by_label(statistics)[Profile.name]
+
     def predictor(self, context: Context) -> Predictor:
         sketches = _by_label(context.direct_statistics)
         labels = sorted(sketches[Profile.name])

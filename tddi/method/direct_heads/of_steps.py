@@ -35,6 +35,16 @@ class Tagger(DirectHead):
             "transitions": np.pad(old, (0, size - len(old))) + np.bincount(pairs, minlength=size**2).reshape(size, size)
         }
 
+    def merge(self, statistics: Statistics, other: Statistics, labels: list[int]) -> Statistics:
+        old, added = statistics.get("transitions", np.zeros((1, 1), np.int64)), other["transitions"]
+        places = np.append(0, np.add(labels, 1))[: len(added)]
+        size = max(len(old), places.max(initial=0) + 1)
+        if size > _MOST_LABELS or not old.size or not added.size:
+            return {"transitions": old[:0, :0]}
+        transitions = np.pad(old, (0, size - len(old)))
+        transitions[np.ix_(places, places)] += added
+        return {"transitions": transitions}
+
     def predictor(self, context: Context) -> Predictor | None:
         transitions, processor = context.direct_statistics["transitions"], context.processor
         if not transitions.size:
@@ -73,8 +83,12 @@ class TokenMeans(DirectHead):
     """Each token's mean target, and for an unseen token the mean of all."""
 
     def add(self, statistics: Statistics, inputs: Sequences, targets: np.ndarray) -> Statistics:
-        added = {"keys": inputs.values, "counts": np.ones(inputs.size), "sums": targets}
-        keys, counts, sums = (np.append(statistics.get(name, new[:0]), new) for name, new in added.items())
+        return self.merge(statistics, {"keys": inputs.values, "counts": np.ones(inputs.size), "sums": targets}, [])
+
+    def merge(self, statistics: Statistics, other: Statistics, labels: list[int]) -> Statistics:
+        keys, counts, sums = (
+            np.append(statistics.get(name, other[name][:0]), other[name]) for name in ("keys", "counts", "sums")
+        )
         keys, kinds = distinct(keys)
         counts, sums = np.bincount(kinds, counts), np.bincount(kinds, sums)
         kept = commonest(counts, MOST_TOKENS)

@@ -9,11 +9,11 @@ from typing import Any
 
 from tqdm import tqdm
 
+from tddi import workers as pools
 from tddi.baselines.learners.catalogue import DEFAULT, family_of, find, settings_of
 from tddi.devices import choose_device
 from tddi.files import write_atomically
 from tddi.settings import check_count
-from tddi.studies import workers as pools
 from tddi.studies.cells import CellFiles, code_digest
 from tddi.studies.compare.report import compare_report
 from tddi.studies.compare.rows import COLUMNS, rows_of

@@ -1,4 +1,4 @@
-"""Where a study's tasks run: local processes, or a Dask cluster."""
+"""Where tasks run: local processes, or a Dask cluster."""
 
 import os
 import threading
