@@ -1,7 +1,7 @@
 """A router learns a corpus of any size: a chunk at a time, or on workers whose contexts are merged as they come."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sized
 from concurrent.futures import Future
 from copy import copy
 from dataclasses import replace
@@ -55,10 +55,8 @@ def _by_domain(chunk: Chunk) -> Groups:
     for sequence, domain in zip(inputs, domains, strict=True):
         check_domain(domain)
         # A chunk may hold nothing else of its domain, and nothing can be learned from an empty sequence alone.
-        if not (
-            isinstance(sequence, str | list | tuple)
-            and not (sequence.strip() if isinstance(sequence, str) else sequence)
-        ):
+        steps = sequence.strip() if isinstance(sequence, str) else sequence
+        if not isinstance(steps, Sized) or len(steps):
             groups[str(domain)].append(sequence)
     return groups
 
@@ -134,11 +132,10 @@ class _HeldBack:
 
 def _learn_with_new_trials(learner: Core, name: str, inputs: list[Any]) -> None:
     snapshot = learner._trained()
-    untried = replace(snapshot.contexts[name], trials={}, temperature_losses=np.zeros(0))
+    merged = snapshot.contexts[name]
+    untried = replace(merged, trials={}, temperature_losses=np.zeros(0))
     learner._snapshot = replace(snapshot, contexts=snapshot.contexts | {name: untried})
     learned = _learn(learner, {name: inputs})._trained().contexts[name]
     # Copies of learned sequences make no trials. The context is in no user's model yet, so it may still change.
     if len(learned.trials.get("sizes", ())) < _LEAST_HELD_BACK // 2:
-        learned.trials, learned.temperature_losses = (
-            getattr(snapshot.contexts[name], key) for key in ("trials", "temperature_losses")
-        )
+        learned.trials, learned.temperature_losses = merged.trials, merged.temperature_losses

@@ -178,10 +178,8 @@ def _learn_chunks(
                 )
             domains = rows.domains or [str(domain_name)] * len(rows)
             # A stream of rows spells a null as None.
-            if (
-                row := next((row for row, name in enumerate(rows.domains or ()) if name.strip() in ("", "None")), None)
-            ) is not None:
-                raise ValueError(f"{source}: the domain at {rows.place(row)} is missing, or is named None")
+            if missing := [row for row, name in enumerate(rows.domains or ()) if name.strip() in ("", "None")]:
+                raise ValueError(f"{source}: the domain at {rows.place(missing[0])} is missing, or is named None")
             count += len(rows)
             yield rows.inputs, domains
 

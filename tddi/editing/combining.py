@@ -9,9 +9,10 @@ from tddi.data.copies import fingerprints_of_all
 from tddi.data.targets import Label
 from tddi.editing.compatibility import same_pretraining
 from tddi.editing.names import referring_to
+from tddi.editing.trials import merged_trials
 from tddi.method.context import COUNTERS, Context
 from tddi.method.variant import Variant
-from tddi.routing.trials import hashes, pooled, with_rivals
+from tddi.routing.trials import hashes, with_rivals
 from tddi.settings import MAX_CONTEXTS
 from tddi.snapshot import Snapshot
 from tddi.training.job import Runtime
@@ -49,7 +50,10 @@ def extended(snapshot: Snapshot, other: Snapshot, runtime: Runtime) -> Snapshot:
     _check_room(snapshot, other.contexts)
     variant, contexts = snapshot.variant, {}
     for name, context in other.contexts.items():
-        contexts[name] = variant.adopted(name, _relabelled(variant, context, other.shared.schema.labels), runtime)
+        contexts[name] = _relabelled(variant, context, other.shared.schema.labels)
+        # Merging keeps the networks of the larger part alone.
+        if name not in snapshot.contexts or snapshot.contexts[name].steps < context.steps:
+            contexts[name] = variant.adopted(name, contexts[name], runtime)
     return with_contexts(snapshot, contexts)
 
 
@@ -102,11 +106,7 @@ def _of_parts(variant: Variant, named: list[tuple[str, Context]]) -> Context:
     for counter in COUNTERS:
         setattr(context, counter, sum(getattr(part, counter) for part in parts))
     context.fingerprints = fingerprints_of_all([part.fingerprints for part in parts], variant.schema.form == "vectors")
-    sizes, size = [part.unique_sequences for part in parts], context.unique_sequences
-    context.trials = pooled([part.trials for part in parts], sizes, size)
-    # A validation set takes the place of the trials, so one that covers only some parts would speak for all.
-    validated = all(part.validation for part in parts)
-    context.validation = pooled([part.validation for part in parts], sizes, size) if validated else {}
+    context.trials, context.validation = merged_trials(variant.shared, parts, context)
     losses = [part.temperature_losses for part in parts if len(part.temperature_losses)]
     context.temperature_losses = np.array([np.mean(column) for column in zip(*losses, strict=False)])
     context.freeze(variant.shared.device)

@@ -44,15 +44,8 @@ class View:
 
     def costs(self, tally: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Keys and their costs in nats, by Kneser-Ney smoothing of `tally`: an n-gram and its count in each row."""
-        keys = self.keys(tally[:, :-1])
-        orders: list[tuple[np.ndarray, ...]] = []
-        for order in reversed(range(self.order)):
-            kinds = distinct(keys[:, order])[1]
-            # A lower order counts the distinct histories that a gram continues.
-            keys, counts = one_of_each(keys, kinds), np.bincount(kinds, None if orders else tally[:, -1])
-            orders.append((keys[:, order], keys[:, self.order + order], counts, kinds))
-        found, costs = [], []
-        lower = np.full(len(keys), 1 / self.possible)
+        orders, found, costs = self._orders(tally), [], []
+        lower = np.full(len(orders[-1][0]), 1 / self.possible)
         for grams, histories, counts, kinds in reversed(orders):
             histories, history_of = distinct(histories)
             totals = np.bincount(history_of, counts) + _STRENGTH
@@ -64,6 +57,31 @@ class View:
             lower = probabilities[kinds]
         costs[1] += np.log(self.possible)  # every symbol has the empty history
         return np.concatenate(found), np.concatenate(costs)
+
+    def left_out_cost(self, tally: np.ndarray) -> float:
+        """The mean cost of the tally's n-grams, each under the model of all the others."""
+        places, removed = np.arange(len(tally)), np.ones(len(tally), bool)
+        probabilities, reached = np.zeros(len(tally)), np.ones(len(tally))
+        for _, histories, counts, kinds in self._orders(tally):
+            places, history_of = kinds[places], distinct(histories)[1]
+            left, history = counts[places] - removed, history_of[places]
+            totals = np.bincount(history_of, counts)[history] - removed + _STRENGTH
+            # The next order loses a count only where this one has lost its gram.
+            removed = left == 0
+            probabilities += reached * (left - _DISCOUNT).clip(0) / totals
+            reached *= (_DISCOUNT * (np.bincount(history_of)[history] - removed) + _STRENGTH) / totals
+        return float(np.average(-np.log(probabilities + reached / self.possible), weights=tally[:, -1]))
+
+    def _orders(self, tally: np.ndarray) -> list[tuple[np.ndarray, ...]]:
+        """From the highest order down: its grams, their histories and counts, and the place of each longer gram."""
+        keys = self.keys(tally[:, :-1])
+        orders: list[tuple[np.ndarray, ...]] = []
+        for order in reversed(range(self.order)):
+            kinds = distinct(keys[:, order])[1]
+            # A lower order counts the distinct histories that a gram continues.
+            keys, counts = one_of_each(keys, kinds), np.bincount(kinds, None if orders else tally[:, -1])
+            orders.append((keys[:, order], keys[:, self.order + order], counts, kinds))
+        return orders
 
     @cached_property
     def _hashing(self) -> tuple[np.ndarray, np.ndarray]:

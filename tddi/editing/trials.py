@@ -1,0 +1,66 @@
+"""The trials of a merged context, from those of its parts.
+
+No row is left to try it on, and its parts knew less than it does. But a tally of n-grams tells how well it predicts
+each of its own entries from the others, and so by how much merging has changed the surprise at a new row.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tddi.method.context import Context
+from tddi.method.shared import Shared
+from tddi.method.terms.bottom_up import NGrams, Spelling
+from tddi.method.terms.profile import profiles
+from tddi.routing.trials import RIVALS, Trials, pooled
+from tddi.statistics.ngrams import LETTERS, VIEWS
+
+# Rivals usually grow as well, so only this share of a context's gain widens its lead.
+_SHARE_IN_LEAD = 0.5
+
+
+def merged_trials(shared: Shared, parts: Sequence[Context], merged: Context) -> tuple[Trials, Trials]:
+    """Its `trials` and its `validation`."""
+    sizes, size, after = [part.unique_sequences for part in parts], merged.unique_sequences, _costs(shared, merged)
+    gains = [{view: cost - after[view] for view, cost in _costs(shared, part).items()} for part in parts]
+
+    def of_all(trials: list[Trials]) -> Trials:
+        return pooled([_moved(shared, merged, *pair) for pair in zip(trials, gains, strict=True)], sizes, size)
+
+    # A validation set takes the place of the trials, so one that covers only some parts would speak for all.
+    validation = [part.validation for part in parts]
+    return of_all([part.trials for part in parts]), of_all(validation) if all(validation) else {}
+
+
+def _costs(shared: Shared, context: Context) -> dict[str, float]:
+    """For each view, the weighted cost of a symbol that the context has not learned."""
+    term = shared.term(NGrams.name)
+    views = term.views if isinstance(term, NGrams) else {}
+    return {
+        name: weight * VIEWS[name].left_out_cost(context.statistics[NGrams.name][name])
+        for name, weight in views.items()
+    }
+
+
+def _moved(shared: Shared, merged: Context, trials: Trials, gains: dict[str, float]) -> Trials:
+    """As they would have come out if each symbol of each view had cost so much less."""
+    if not trials or not gains:
+        return trials
+    ngrams, spelling = shared.term(NGrams.name), shared.term(Spelling.name)
+    assert ngrams is not None
+    # In units of evidence, which are letters in text and otherwise tokens.
+    steps, evidence = merged.steps, trials["evidence"]
+    letters = merged.statistics[NGrams.name][LETTERS.name][:, -1].sum() if LETTERS.name in gains else steps
+    units = letters if spelling else steps
+    gain = sum(own * (letters if view == LETTERS.name else steps) for view, own in gains.items()) / units
+    moved = {"surprise": trials["surprise"] - ngrams.novelty_weight * gain}
+    if spelling:
+        moved["surprise"] -= spelling.novelty_weight * gains[LETTERS.name]
+    if "leads" in trials:
+        lead, present = (_SHARE_IN_LEAD * ngrams.weight * gain * evidence)[:, None], trials["rivals"] != 0
+        temperatures = profiles(shared.terms)[0].temperatures(evidence * steps / units, np.ones(len(evidence)))
+        moved["leads"] = trials["leads"].copy()
+        moved["leads"][..., 0] += present * lead / temperatures[:, None]
+        if "gaps" in trials:
+            moved["gaps"] = (trials["gaps"] + present[:, :RIVALS] * lead).clip(0)
+    return trials | {name: array.astype(trials[name].dtype) for name, array in moved.items()}
