@@ -11,12 +11,13 @@ import numpy as np
 from tddi.method.context import Context
 from tddi.method.shared import Shared
 from tddi.method.terms.bottom_up import NGrams, Spelling
-from tddi.method.terms.profile import profiles
+from tddi.method.terms.profile import HashedProfile, profiles
 from tddi.routing.trials import RIVALS, Trials, pooled
 from tddi.statistics.ngrams import LETTERS, VIEWS
 
 # Rivals usually grow as well, so only this share of a context's gain widens its lead.
 _SHARE_IN_LEAD = 0.5
+_LEAST_LIKENESS = 0.8
 
 
 def merged_trials(shared: Shared, parts: Sequence[Context], merged: Context) -> tuple[Trials, Trials]:
@@ -25,11 +26,29 @@ def merged_trials(shared: Shared, parts: Sequence[Context], merged: Context) -> 
     gains = [{view: cost - after[view] for view, cost in _costs(shared, part).items()} for part in parts]
 
     def of_all(trials: list[Trials]) -> Trials:
-        return pooled([_moved(shared, merged, *pair) for pair in zip(trials, gains, strict=True)], sizes, size)
+        found = pooled([_moved(shared, merged, *pair) for pair in zip(trials, gains, strict=True)], sizes, size)
+        # A narrow context leads by far more than a broad one will.
+        if "gaps" in found and _is_broader(shared, parts, merged):
+            found["gaps"] = np.full_like(found["gaps"], np.nan)
+        return found
 
     # A validation set takes the place of the trials, so one that covers only some parts would speak for all.
     validation = [part.validation for part in parts]
     return of_all([part.trials for part in parts]), of_all(validation) if all(validation) else {}
+
+
+def _is_broader(shared: Shared, parts: Sequence[Context], merged: Context) -> bool:
+    """Whether the parts were about different things, so that two of its rows are less alike than two of a part's."""
+    if not isinstance(shared.term(HashedProfile.name), HashedProfile):
+        return False
+
+    def likeness(contexts: Sequence[Context]) -> float:
+        """The mean cosine between a row and the others of its context. Rows have unit length."""
+        sketches = [own.statistics[HashedProfile.name] for own in contexts]
+        counts, squares = np.array([(own["count"], own["mean"] @ own["mean"]) for own in sketches]).T
+        return np.sum(counts * squares - 1) / max(1, np.sum(counts - 1))
+
+    return likeness([merged]) < _LEAST_LIKENESS * likeness(parts)
 
 
 def _costs(shared: Shared, context: Context) -> dict[str, float]:

@@ -7,6 +7,7 @@ from tddi import TDDI, DomainRouter, Tokenizer, Training
 from tddi.data.sequences import Sequences
 from tddi.routing.trials import hashes
 from tddi.statistics.bigrams import drawn, tallied
+from tddi.statistics.ngrams import LETTERS
 from tests.samples import bumps, gaits, requests, table_rows
 
 TINY = Training(pretrain_steps=5, learn_steps=5, center_units=8, action_units=8)
@@ -79,10 +80,32 @@ def test_unknown_keeps_its_rate_after_extending_and_after_one_more_row():
     for seed in range(4):
         router.extend(router_of(topics(range(3), 60, seed)))
     known = [row for rows in topics(range(3), 200, 9).values() for row in rows]
-    assert 0.01 < router.route(known).unknown.mean() < 0.16
+    assert 0.04 < router.route(known).unknown.mean() < 0.18
     assert router.route(["qqq zzz www yyy xxx zwz"]).unknown.all()
     trials = router.describe()["unknown"]["trials"]
     assert router.learn(requests(0, 1, 8), domain="t0").describe()["unknown"]["trials"] >= trials
+
+
+def test_left_out_costs_equal_those_of_models_without_each_gram():
+    tally = LETTERS.merged(np.column_stack([np.random.default_rng(0).integers(3, size=(40, 5)), np.ones(40, int)]))
+    costs = []
+    for row in range(len(tally)):
+        rest = tally.copy()
+        rest[row, -1] -= 1
+        table = dict(zip(*LETTERS.costs(rest[rest[:, -1] > 0]), strict=True))
+        costs.append(sum(table.get(key, 0) for key in LETTERS.keys(tally[row, :-1])))
+    assert LETTERS.left_out_cost(tally) == pytest.approx(np.average(costs, weights=tally[:, -1]))
+
+
+def test_only_parts_about_the_same_things_pass_their_leads_on():
+    def keeps_leads(words):
+        rng = np.random.default_rng(0)
+        data = {name: [" ".join(rng.choice(own.split(), 4)) for _ in range(30)] for name, own in words.items()}
+        router = router_of(topics([0, 1]) | data).merge(list(words), into="both")
+        return np.isfinite(router._snapshot.contexts["both"].trials["gaps"]).any()
+
+    assert keeps_leads({"a": "red green blue pink grey", "b": "red green blue pink grey"})
+    assert not keeps_leads({"a": "red green blue pink grey", "b": "cat dog owl hen fox"})
 
 
 @pytest.mark.parametrize("sample", [bumps, table_rows])

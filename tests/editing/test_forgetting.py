@@ -37,7 +37,7 @@ def test_nothing_readable_stays_of_the_first_domain(kind, tmp_path):
     assert (found == expected)[np.isin(expected, list(allowed))].all()
     if kind != "classes":
         # A word that two contexts brought goes with the last of them.
-        assert readable(model, tmp_path, "has") is True
+        assert readable(model, tmp_path, "has")
         assert "has" not in model.forget("other")._snapshot.shared.schema.labels
     assert readable(model.learn(SECRET, targets(SECRET), domain="back"), tmp_path, "zebrowski")
 
