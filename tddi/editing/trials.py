@@ -1,7 +1,8 @@
 """The trials of a merged context, from those of its parts.
 
 No row is left to try it on, and its parts knew less than it does. But a tally of n-grams tells how well it predicts
-each of its own entries from the others, and so by how much merging has changed the surprise at a new row.
+each of its own entries from the others, and so by how much merging has changed the surprise at a new row. A sketch of
+signals tells the same of their distance.
 """
 
 from collections.abc import Sequence
@@ -11,9 +12,10 @@ import numpy as np
 from tddi.method.context import Context
 from tddi.method.shared import Shared
 from tddi.method.terms.bottom_up import NGrams, Spelling
-from tddi.method.terms.profile import HashedProfile, profiles
+from tddi.method.terms.profile import HashedProfile, KernelProfile, profiles
 from tddi.routing.trials import RIVALS, Trials, pooled
 from tddi.statistics.ngrams import LETTERS, VIEWS
+from tddi.statistics.own_distance import OwnDistance
 
 # Rivals usually grow as well, so only this share of a context's gain widens its lead.
 _SHARE_IN_LEAD = 0.5
@@ -26,7 +28,11 @@ def merged_trials(shared: Shared, parts: Sequence[Context], merged: Context) -> 
     gains = [{view: cost - after[view] for view, cost in _costs(shared, part).items()} for part in parts]
 
     def of_all(trials: list[Trials]) -> Trials:
-        found = pooled([_moved(shared, merged, *pair) for pair in zip(trials, gains, strict=True)], sizes, size)
+        moved = [
+            _with_distances(shared, part, merged, _moved(shared, merged, own, gain))
+            for part, own, gain in zip(parts, trials, gains, strict=True)
+        ]
+        found = pooled(moved, sizes, size)
         # A narrow context leads by far more than a broad one will.
         if "gaps" in found and _is_broader(shared, parts, merged):
             found["gaps"] = np.full_like(found["gaps"], np.nan)
@@ -49,6 +55,18 @@ def _is_broader(shared: Shared, parts: Sequence[Context], merged: Context) -> bo
         return np.sum(counts * squares - 1) / max(1, np.sum(counts - 1))
 
     return likeness([merged]) < _LEAST_LIKENESS * likeness(parts)
+
+
+def _with_distances(shared: Shared, part: Context, merged: Context, trials: Trials) -> Trials:
+    """New signals are further from a sketch than its own rows are, by an excess that falls as one over their number."""
+    profile = shared.term(KernelProfile.name)
+    if not isinstance(profile, KernelProfile) or not (shown := np.isfinite(trials.get("distance", []))).any():
+        return trials
+    sketches = [own.statistics[profile.name] for own in (part, merged)]
+    before, after = (OwnDistance(sketch, profile.channels).mean_square for sketch in sketches)
+    found = float(np.expm1(trials["distance"][shown].mean()))
+    expected = after + max(0, found - before) * int(sketches[0]["count"]) / int(sketches[1]["count"])
+    return trials | {"distance": trials["distance"] + np.float32(np.log1p(expected) - np.log1p(found))}
 
 
 def _costs(shared: Shared, context: Context) -> dict[str, float]:

@@ -16,6 +16,9 @@ class OwnDistance:
     """`log(1 + d^2)`, for the Mahalanobis distance `d` under a covariance that is diagonal plus the sketch's axes.
 
     It is NaN if the context's rows were all alike.
+
+    Attributes:
+        mean_square: The mean `d^2` of the sketch's own rows.
     """
 
     def __init__(self, sketch: Sketch, channels: int) -> None:
@@ -23,11 +26,14 @@ class OwnDistance:
         variance = sketch["squares"] / freedom
         unit = inverse_roots(variance + _SHARE_OF_RUN * _variance_of_kind(variance, channels))
         axes = axes_of(sketch) * (unit / freedom**0.5)
-        weights = ((variance * unit**2 - np.square(axes).sum(0)).clip(0) + _SHRINKAGE) ** -0.5
+        rest = (variance * unit**2 - np.square(axes).sum(0)).clip(0)
+        weights = (rest + _SHRINKAGE) ** -0.5
         axes *= weights
         root = np.linalg.cholesky(np.eye(len(axes)) + axes @ axes.T)  # for the Woodbury identity
         self._whitener = np.linalg.inv(root).astype(np.float32) @ axes.astype(np.float32)
         self._mean, self._unit, self._bound = sketch["mean"], unit * weights, _FURTHEST * weights
+        along = np.square(self._whitener).sum(0)
+        self.mean_square = float(along.sum() + (rest * weights**2) @ (1 - along))
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
         if not self._unit.any():

@@ -71,6 +71,15 @@ def test_a_file_is_learned_in_chunks_with_every_row_once(workers, monkeypatch):
     assert routing.domains.count("d") >= 97 and routing.unknown.mean() < 0.1
 
 
+def test_a_dask_cluster_learns_the_chunks():
+    from distributed import LocalCluster
+
+    options = {"processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster:
+        run(f"learn one two.jsonl --scheduler {cluster.scheduler_address}")
+    assert tddi.load("one").route([requests(topic, 1)[0] for topic in range(3)]).domains == ["007", "null", "c"]
+
+
 def test_a_chunk_that_fails_leaves_the_router_as_it_was():
     router = tddi.load("one")
     with pytest.raises(TypeError, match="domain 'y'"):

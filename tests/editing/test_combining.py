@@ -118,6 +118,18 @@ def test_vectors_combine_by_rows_and_go_on_learning(sample, tmp_path):
     assert first.route(np.concatenate([sample(0, 10, 3), sample(1, 10, 3)])).domains == ["a"] * 10 + ["b"] * 10
 
 
+def test_the_trials_of_merged_signals_lie_as_far_off_as_those_of_joint_training():
+    def usual_distance(router):
+        return router._snapshot.contexts["a"].trials["distance"].mean()
+
+    inputs = gaits(120)[0]
+    parts = [router_of({"a": rows}, weights={"top_down.center": 0}) for rows in np.split(inputs, 3)]
+    combined, joint = copy.copy(parts[0]).extend(parts[1]).extend(parts[2]), router_of({"a": inputs})
+    assert (
+        abs(usual_distance(combined) - usual_distance(joint)) < (usual_distance(parts[0]) - usual_distance(joint)) / 2
+    )
+
+
 def test_ids_that_differ_only_in_order_combine_across_pretrainings(language, tmp_path):
     first = router_of({"a": language.sample(60, "a")[0]})
     first.extend(router_of({name: language.sample(60, name, 1)[0] for name in "ba"}, width=12))
