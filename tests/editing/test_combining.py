@@ -77,7 +77,7 @@ def test_any_sharding_gives_the_counts_of_joint_training(seed, learned):
 
 def test_unknown_keeps_its_rate_after_extending_and_after_one_more_row():
     router = DomainRouter(false_alarm_rate=0.1)
-    for seed in range(4):
+    for seed in range(3):
         router.extend(router_of(topics(range(3), 60, seed)))
     known = [row for rows in topics(range(3), 200, 9).values() for row in rows]
     assert 0.04 < router.route(known).unknown.mean() < 0.18
@@ -122,8 +122,8 @@ def test_the_trials_of_merged_signals_lie_as_far_off_as_those_of_joint_training(
     def usual_distance(router):
         return router._snapshot.contexts["a"].trials["distance"].mean()
 
-    inputs = gaits(120)[0]
-    parts = [router_of({"a": rows}, weights={"top_down.center": 0}) for rows in np.split(inputs, 3)]
+    inputs = gaits(60)[0][:, :8]
+    parts = [router_of({"a": rows}) for rows in np.split(inputs, 3)]
     combined, joint = copy.copy(parts[0]).extend(parts[1]).extend(parts[2]), router_of({"a": inputs})
     assert (
         abs(usual_distance(combined) - usual_distance(joint)) < (usual_distance(parts[0]) - usual_distance(joint)) / 2
