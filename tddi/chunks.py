@@ -28,7 +28,7 @@ _ONE_IN, _LEAST_HELD_BACK, _MOST_HELD_BACK = 5, 12, 256
 def learned_in_chunks(router: Core, chunks: Iterable[Chunk], workers: int, scheduler: str | None) -> Snapshot:
     """The router's snapshot after these chunks. The router stays as it is."""
     check_count("workers", workers)
-    groups = filter(None, map(_by_domain, chunks))
+    groups: Iterator[Groups] = filter(None, map(_by_domain, chunks))
     if (first := next(groups, None)) is None:
         raise ValueError("the chunks hold no sequences, so there is nothing to learn from")
     groups, learner = chain([first], groups), copy(router)
