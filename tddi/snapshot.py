@@ -19,7 +19,7 @@ from tddi.method.shared import Schema, Shared
 from tddi.method.variant import OwnParts, Variant
 from tddi.method.variants import variant_for
 from tddi.routing.calibration import Calibration
-from tddi.routing.corrections import Corrections
+from tddi.routing.corrections import Corrections, corrections_with
 from tddi.routing.pruning import route_pruned
 from tddi.routing.result import Routing
 from tddi.routing.route import Judge, route
@@ -33,11 +33,16 @@ _CHOICES_KEPT = 64
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """A model changes by swapping one snapshot for another, so a failed call leaves it as it was."""
+    """A model changes by swapping one snapshot for another, so a failed call leaves it as it was.
+
+    Attributes:
+        pretrained_on: The contexts whose data pretraining read; None if it had data of its own.
+    """
 
     variant: Variant
     contexts: dict[str, Context] = field(default_factory=dict)
     sign_weights: dict[str, float] = field(default_factory=dict)
+    pretrained_on: list[str] | None = None
     left_out: Sequence[Context] = ()
 
     @classmethod
@@ -89,6 +94,12 @@ class Snapshot:
         context = learned(
             self.variant, name, self.contexts.get(name), self._others(name), distinct, inputs, targets, runtime
         )
+        return replace(self, contexts={**self.contexts, name: context})
+
+    def correcting(self, name: str, inputs: Sequences) -> Self:
+        """With a few inputs, which the context has just learned, noted as its corrections."""
+        context = replace(self.contexts[name])
+        context.corrections = corrections_with(context, self.contexts.values(), inputs.without_empty())
         return replace(self, contexts={**self.contexts, name: context})
 
     def adapting(

@@ -80,6 +80,14 @@ def exact_and_loose_hashes(sequences: Sequences) -> np.ndarray:
     )
 
 
+def fingerprints_of_all(kept: list[np.ndarray], of_vectors: bool) -> np.ndarray:
+    """What a context keeps that is merged from contexts that kept these."""
+    values = np.concatenate(kept)
+    if of_vectors:
+        return values[-_MOST_PROJECTED * _PROJECTIONS :].astype(np.float32)
+    return np.unique(values)[:_MOST_HASHES]
+
+
 class _MinHashes(Fingerprints):
     """A hash of all the tokens, and MinHash bands of their pairs. Copies share at least one.
 

@@ -15,24 +15,24 @@ from tddi.data.sequences import Sequences
 from tddi.method.context import Context
 from tddi.routing.result import Routing
 
-MOST_ROWS_OF_A_CORRECTION = 32
+_MOST_ROWS_OF_A_CORRECTION = 32
 _MOST_KEPT = 4096
 # Added to the counts of the winner and of its rival. An uncontested correction has odds of 300 to 1.
 _FOR_THE_WINNER, _FOR_THE_RIVAL = 0.5, 0.005
 
 
-def corrections_with(old: Context, others: Iterable[Context], inputs: Sequences) -> np.ndarray:
-    """The `corrections` of a context that goes on to learn `inputs`."""
-    if len(inputs) > MOST_ROWS_OF_A_CORRECTION:
-        return old.corrections
-    serial = 1 + max((own.corrections[-1, 2] for own in (old, *others) if len(own.corrections)), default=0)
+def corrections_with(context: Context, contexts: Iterable[Context], inputs: Sequences) -> np.ndarray:
+    """The `corrections` of one of the `contexts`, once it has learned `inputs`."""
+    if len(inputs) > _MOST_ROWS_OF_A_CORRECTION:
+        return context.corrections
+    serial = 1 + max((own.corrections[-1, 2] for own in contexts if len(own.corrections)), default=0)
     added = np.column_stack([exact_and_loose_hashes(inputs), np.full(len(inputs), serial)])
-    return joined_corrections(old.corrections, added)
+    return joined_corrections([context.corrections, added])
 
 
-def joined_corrections(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    both = np.vstack([first, second])
-    return both[np.argsort(both[:, 2], kind="stable")[-_MOST_KEPT:]]
+def joined_corrections(parts: Sequence[np.ndarray]) -> np.ndarray:
+    rows = np.vstack(parts)
+    return rows[np.argsort(rows[:, 2], kind="stable")[-_MOST_KEPT:]]
 
 
 class Corrections:

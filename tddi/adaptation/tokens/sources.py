@@ -54,7 +54,8 @@ def sources_of(request: Request) -> list[Source]:
         sources.append(pretraining)
     if not sources:
         cause = (
-            "the model was saved before it kept the pairs of tokens that adapting needs; train it again"
+            "the model lacks the pairs of tokens that adapting needs, since it was saved by an earlier release or "
+            "its first domain was forgotten; train it again"
             if pretraining is None
             else f"the model keeps no pairs of the tokens of {', '.join(map(repr, request.sources))}"
         )
