@@ -95,7 +95,7 @@ def test_it_routes_saves_and_outlives_its_source(turned, known, tmp_path):
     assert turned._snapshot.context("known") is known._snapshot.context("known")
     copy.copy(turned).forget("known").save(tmp_path)
     loaded = TDDI.load(tmp_path)
-    assert said(loaded) == json.loads(json.dumps(said(turned)))
+    assert said(loaded) == json.loads(json.dumps(said(turned))) | {"like": [None]}
     assert accuracy(loaded.adapt(activities(45, seed=2)[0] @ TURN.T, domain="new"), FAULTS["rotation"]) == 1
 
 

@@ -51,5 +51,5 @@ def test_the_commonest_correction_wins_and_then_the_latest():
 
 def test_a_correction_outlasts_merging_but_a_small_chunk_is_none():
     router, text = trained(requests, "abc"), requests(0, 1, seed=1)
-    assert router.learn_chunks([(text, ["b"])]).route(text).domains == ["a"]
+    assert "correction" not in router.learn_chunks([(text, ["b"])]).explain(text)[0].terms
     assert router.learn(text, domain="c").merge(["b", "c"], into="d").route(text).domains == ["d"]

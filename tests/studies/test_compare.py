@@ -10,10 +10,11 @@ import pytest
 from distributed import LocalCluster
 
 import tddi
+from tddi import workers
 from tddi.baselines.learners import catalogue
 from tddi.cli import main
 from tddi.data.synthetic import synthetic_recipes
-from tddi.studies import metrics, workers
+from tddi.studies import metrics
 
 SMALL = {
     "width": 8,
