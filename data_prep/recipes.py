@@ -6,7 +6,7 @@ import hashlib
 import json
 from pathlib import Path
 
-from tddi.data.readers import read
+from tddi.io.tables import read
 
 SITE = "allrecipes.com"
 

@@ -16,7 +16,7 @@ from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
 from tddi import TDDI, DomainRouter
-from tddi.data.layout import Columns
+from tddi.io.layout import Columns
 from tddi.studies.natural.parts import EncodedOnce
 from tddi.studies.split import read_split
 

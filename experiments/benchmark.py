@@ -31,7 +31,7 @@ from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.mixture import GaussianMixture
 
 import tddi
-from tddi.data.readers import read_documents
+from tddi.io.tables import read_documents
 
 CONTEXTS = 10
 USUAL = {"text": 2000, "ids": 2000, "floats": 200}

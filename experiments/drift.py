@@ -18,11 +18,11 @@ from pyarrow import parquet
 
 import tddi
 from tddi.cli import main
-from tddi.data.corpus import load_corpus
-from tddi.data.layout import Columns, Rows
-from tddi.data.rows import read_rows
 from tddi.data.shifts import permutation
 from tddi.data.tokenizer import RECIPE_BUCKETS
+from tddi.io.layout import Columns, Rows
+from tddi.io.rows import read_rows
+from tddi.studies.corpus import load_corpus
 
 WINDOW = 50
 # For each of 16 windows, the share of its sequences that have drifted.

@@ -10,8 +10,8 @@ from benchmark import Rival, seconds, timed
 from jsonargparse import auto_cli
 
 import tddi
-from tddi.data.layout import Columns
-from tddi.data.rows import read_rows
+from tddi.io.layout import Columns
+from tddi.io.rows import read_rows
 
 
 def main(folder: Path) -> None:

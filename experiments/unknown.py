@@ -13,8 +13,8 @@ import numpy as np
 from jsonargparse import auto_cli
 
 from tddi import DomainRouter
-from tddi.data.layout import Columns, Rows
-from tddi.data.rows import read_rows
+from tddi.io.layout import Columns, Rows
+from tddi.io.rows import read_rows
 from tddi.studies.metrics import auroc, calibration_error
 from tddi.studies.natural.parts import EncodedOnce
 from tddi.studies.split import Split, read_split

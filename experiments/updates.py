@@ -6,7 +6,7 @@ import numpy as np
 from jsonargparse import auto_cli
 
 from tddi import TDDI
-from tddi.data.layout import Columns
+from tddi.io.layout import Columns
 from tddi.studies.natural.evaluation import Trial
 from tddi.studies.split import read_split
 

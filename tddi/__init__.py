@@ -8,11 +8,11 @@ if TYPE_CHECKING:
     from tddi.baselines.learners.method import Method
     from tddi.commands.evaluate import evaluate
     from tddi.commands.monitor import monitor
-    from tddi.data.readers import read
     from tddi.data.tokenizer import Tokenizer
     from tddi.encoders import HuggingFaceEncoder, SentenceEncoder
     from tddi.experts.adapters import RoutedAdapters
     from tddi.experts.model import RoutedModel
+    from tddi.io.tables import read
     from tddi.method.objective import Outputs
     from tddi.method.part import Windowed
     from tddi.method.terms.term import Term
@@ -75,7 +75,7 @@ _HOMES = {
     "Outputs": "method.objective",
     "compare": "studies.compare.study",
     "experiment": "studies.experiment",
-    "read": "data.readers",
+    "read": "io.tables",
     "sweep": "studies.sweep",
 }
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tddi.commands.folder import naming_places, open_model, sole_writer, usual_columns
 from tddi.commands.options import Opening
-from tddi.data.layout import Columns
+from tddi.io.layout import Columns
 
 
 def calibrate(
@@ -24,7 +24,7 @@ def calibrate(
         unknown: Sequences of none of the model's domains. They need DATA.
         false_alarm_rate: The share of a known domain's sequences that may be called unknown from now on.
     """
-    from tddi.data.rows import read_rows
+    from tddi.io.rows import read_rows
 
     if data is None and (unknown is not None or false_alarm_rate is None):
         raise ValueError("give a validation set as DATA, or only --false_alarm_rate to change the rate")

@@ -12,8 +12,8 @@ from typing import Any
 
 from tddi.commands.folder import fixed_targets, naming_places, open_model, usual_columns
 from tddi.commands.options import Opening
-from tddi.data.layout import Columns, Rows
 from tddi.files import write_atomically
+from tddi.io.layout import Columns, Rows
 
 
 def run_evaluate(
@@ -97,9 +97,9 @@ def evaluate(
 def _batches(
     model: Any, data: Any, domains: Any, targets: Any, given: Columns, usual: Columns, file_format: str | None
 ) -> Iterable[Rows]:
-    from tddi.data.rows import stream_rows
     from tddi.evaluation import sources
     from tddi.evaluation.task import label_text
+    from tddi.io.rows import stream_rows
 
     if not isinstance(data, str | PathLike) and not sources.is_table(data):
         if replace(given, target=given.target or None) != Columns():

@@ -11,9 +11,9 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tddi.data.errors import blaming
-from tddi.data.layout import Columns, Rows
 from tddi.files import write_atomically
+from tddi.io.errors import blaming
+from tddi.io.layout import Columns, Rows
 
 if TYPE_CHECKING:
     from tddi.model import TDDI

@@ -21,7 +21,7 @@ from tddi.commands.folder import (
 )
 from tddi.commands.inspect import maps_in_words
 from tddi.commands.options import Opening
-from tddi.data.layout import Columns, Rows
+from tddi.io.layout import Columns, Rows
 from tddi.settings import Task, Training
 
 CHUNK_BYTES = 2**22
@@ -92,7 +92,7 @@ def learn(
         workers: Learn a router from a file of any size, in chunks, on so many local processes. No target is read.
         scheduler: The address of a Dask scheduler whose workers learn the chunks instead.
     """
-    from tddi.data.rows import read_rows, stream_rows
+    from tddi.io.rows import read_rows, stream_rows
 
     folder, encoder = Path(model), opening.encoder
     runtime = {"device": opening.device, "verbose": sys.stderr.isatty()}

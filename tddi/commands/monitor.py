@@ -10,8 +10,8 @@ from typing import Any
 
 from tddi.commands.folder import fixed_targets, naming_places, open_model, usual_columns
 from tddi.commands.options import Opening
-from tddi.data.layout import Columns, Rows
 from tddi.files import write_atomically
+from tddi.io.layout import Columns, Rows
 from tddi.monitoring.settings import LEAST_REFERENCE, MonitorSettings
 
 # An error is 1, and a wrong option 2.
@@ -111,7 +111,7 @@ def monitor(
 
 
 def _read(source: Any, role: str, columns: Columns, usual: Columns, file_format: str | None, model: Any) -> Rows:
-    from tddi.data.rows import read_rows
+    from tddi.io.rows import read_rows
 
     task, per_step = fixed_targets(model.describe())
     if not model.settings.has_targets:

@@ -10,7 +10,7 @@ from typing import Any
 
 from tddi.commands.folder import naming_places, open_model, usual_columns
 from tddi.commands.options import Opening
-from tddi.data.layout import Columns, Rows
+from tddi.io.layout import Columns, Rows
 from tddi.settings import check_count
 
 _DIGITS = 6
@@ -54,7 +54,7 @@ def route(model: str, data: str, columns: Columns, opening: Opening, asking: Ask
         model: The model's folder.
         data: A file, a folder of JSON files, a Hub data set, or - for standard input.
     """
-    from tddi.data.rows import stream_rows
+    from tddi.io.rows import stream_rows
 
     router = open_model(Path(model), opening.encoder, device=opening.device)
     if not router.contexts:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
+from tddi.data.gaps import with_gaps
 from tddi.data.sequences import Sequences
 from tddi.data.tokenizer import Tokenizer
 from tddi.data.validation import check_types, described, flatten, plain, rows_of
@@ -17,7 +18,6 @@ Inputs = Collection[Any] | Sequences
 Form = Literal["text", "ids", "vectors"]
 
 _AS_VECTORS = "a float sequence is [steps, features]: x[:, None] makes it one channel, and x[None] one step"
-_LARGEST_VALUE = 1e100
 
 
 @dataclass(frozen=True)
@@ -114,14 +114,7 @@ def _pack_vectors(rows: list[Any], expected: Expected) -> Sequences:
             source = "the model takes" if expected.features else "the sequences before it have"
             raise ValueError(f"inputs[{number}] has {array.shape[1]} features a step, but {source} {features}")
     sequences = Sequences(np.concatenate(list(arrays.values())), np.fromiter(map(len, rows), np.int64, len(rows)))
-    if not -_LARGEST_VALUE < float(sequences.values.min()) <= float(sequences.values.max()) < _LARGEST_VALUE:
-        step, feature = np.argwhere(~(np.abs(sequences.values, dtype=np.float64) < _LARGEST_VALUE))[0]
-        value = sequences.values[step, feature]
-        raise ValueError(
-            f"inputs[{sequences.rows[step]}] holds {'NaN' if np.isnan(value) else value} at step "
-            f"{sequences.positions[step]}, feature {feature}; fill it in or leave the step out"
-        )
-    return sequences
+    return with_gaps(sequences)
 
 
 def _vectors(number: int, row: Any, kind: Kind | None) -> np.ndarray:

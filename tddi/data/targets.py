@@ -11,7 +11,7 @@ from tddi.data.arrays import distinct
 from tddi.data.inputs import Inputs
 from tddi.data.sequences import Sequences
 from tddi.data.tokenizer import Tokenizer
-from tddi.data.validation import check_types, described, flatten, plain, rows_of
+from tddi.data.validation import COUNTS_OR_CLASSES, check_types, described, flatten, may_be_counts, plain, rows_of
 from tddi.settings import Task
 
 Label = str | int | float
@@ -69,6 +69,8 @@ def pack_targets(
     places = {label: place for place, label in enumerate(dict.fromkeys(labels))}
     indices = np.fromiter(map(places.__getitem__, labels), np.int64, len(labels))
     names = [plain(label) for label in places]
+    if task is None and per_sequence and all(isinstance(name, int) for name in names) and may_be_counts(names):
+        raise ValueError(f"targets {COUNTS_OR_CLASSES}, so pass task='classes' or task='regression'")
     task = _task(names, rows, task)
     return Targets(names, np.repeat(indices, inputs.lengths) if per_sequence else indices, per_sequence, task)
 

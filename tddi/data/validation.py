@@ -1,10 +1,13 @@
 """What users pass, as plain rows; and how to name it in an error."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Collection, Mapping, Set
 from itertools import chain
 from typing import Any
 
 import numpy as np
+
+_MOST_OBVIOUS_CLASSES = 30
+COUNTS_OR_CLASSES = "holds many different whole numbers, which could be classes or counts"
 
 
 def rows_of(name: str, collection: Any) -> list[Any]:
@@ -42,3 +45,10 @@ def described(value: Any) -> str:
         return "None"
     kind = type(value).__name__
     return f"the {kind} {value!r:.40}" if isinstance(value, int | float | str) else f"a {kind}"
+
+
+def may_be_counts(numbers: Collection[Any]) -> bool:
+    """For distinct whole numbers. Many classes are numbered from 0 or 1 without a gap, and counts never are."""
+    return len(numbers) > _MOST_OBVIOUS_CLASSES and not (
+        min(numbers) in (0, 1) and max(numbers) - min(numbers) < len(numbers)
+    )

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from logging import CRITICAL, getLogger
 from typing import Any
 
-from tddi.data.errors import one_line
+from tddi.io.errors import one_line
 
 # For models with relative positions, which set no limit of their own though their attention is quadratic.
 USUAL_LIMIT = 512

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from tddi.data.errors import one_line
+from tddi.io.errors import one_line
 
 
 class Encoder(Protocol):

@@ -5,8 +5,8 @@ from itertools import islice
 from typing import Any
 
 from tddi.data.chat import chats_as_text
-from tddi.data.layout import Rows
 from tddi.data.validation import plain
+from tddi.io.layout import Rows
 
 _LISTED, _EXAMPLES, _LONGEST_EXAMPLE = 20, 3, 200
 _PAIRS_WITH_EXAMPLES = 5000

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
-from tddi.data.layout import Columns, Rows
 from tddi.data.validation import plain, rows_of
+from tddi.io.layout import Columns, Rows
 
 # A routing holds a number for each row and context.
 BATCH_ROWS = 2048

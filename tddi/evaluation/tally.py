@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from tddi.data.layout import Rows
 from tddi.data.validation import plain
 from tddi.evaluation.alarms import Alarms
 from tddi.evaluation.calibration import Reliability
 from tddi.evaluation.confusions import Confusions
 from tddi.evaluation.intervals import f1, share
 from tddi.evaluation.task import TaskScore
+from tddi.io.layout import Rows
 from tddi.routing.result import Routing
 
 MOST_UNKNOWN_DOMAINS, OTHERS = 1000, "(all others)"

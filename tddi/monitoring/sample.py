@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from tddi.data.layout import Rows
 from tddi.data.sequences import Sequences
 from tddi.data.targets import Targets, pack_targets
 from tddi.discovery.times import Clock, instants
+from tddi.io.layout import Rows
 from tddi.monitoring.copies import identities
 
 

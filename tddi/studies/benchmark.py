@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tddi.data.corpus import Corpus
 from tddi.data.sequences import Examples, Sequences
 from tddi.data.shifts import permutation
 from tddi.data.tokenizer import RECIPE_BUCKETS
+from tddi.studies.corpus import Corpus
 from tddi.studies.settings import ExperimentSettings
 
 _MOST_SHARED_TOKENS = 10_000_000

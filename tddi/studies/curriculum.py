@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from tddi.data.rows import Rows
 from tddi.data.sequences import Examples, Sequences
 from tddi.discovery.placing import Placement
+from tddi.io.layout import Rows
 from tddi.model import TDDI
 from tddi.router import DomainRouter
 from tddi.studies.benchmark import Benchmark

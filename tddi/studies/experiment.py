@@ -4,11 +4,11 @@ import json
 from pathlib import Path
 from typing import Any
 
-from tddi.data.corpus import Corpus, load_corpus
 from tddi.files import write_atomically
 from tddi.studies.adapting.natural import run_adapting
 from tddi.studies.adapting.report import adapting_report, sections
 from tddi.studies.benchmark import make_benchmark
+from tddi.studies.corpus import Corpus, load_corpus
 from tddi.studies.curriculum import Model
 from tddi.studies.natural.experiment import read_natural, run_natural
 from tddi.studies.natural.report import natural_report

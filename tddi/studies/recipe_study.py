@@ -14,13 +14,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from tddi.data.corpus import Corpus
 from tddi.data.tokenizer import RECIPE_TOKENIZER
 from tddi.model import TDDI
 from tddi.router import DomainRouter
 from tddi.studies import evaluation, metrics, published
 from tddi.studies.adapting.curves import SHARES, Curves, NewDomain
 from tddi.studies.benchmark import Benchmark
+from tddi.studies.corpus import Corpus
 from tddi.studies.curriculum import Curriculum, Model, make_curriculum
 from tddi.studies.settings import PART_NAMES, ExperimentSettings
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields
 from itertools import product
 from typing import Any, Literal
 
-from tddi.data.layout import Columns
+from tddi.io.layout import Columns
 from tddi.settings import Preset, Settings, Shift, Training, check_choice, check_count, check_positive
 
 _Task = Literal["classes", "regression"]

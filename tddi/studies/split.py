@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from tddi.data.columns import find_column
-from tddi.data.layout import Columns
-from tddi.data.readers import read
-from tddi.data.rows import Rows, read_rows
+from tddi.io.layout import Columns
+from tddi.io.roles import find_column
+from tddi.io.rows import Rows, read_rows
+from tddi.io.tables import read
 
 _USUAL_TARGETS = ("target", "tags", "label")
 

@@ -11,10 +11,10 @@ from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from tddi import workers as pools
-from tddi.data.corpus import Corpus, load_corpus
 from tddi.files import write_atomically
 from tddi.settings import check_count
 from tddi.studies.cells import CellFile, CellFiles, code_digest
+from tddi.studies.corpus import Corpus, load_corpus
 from tddi.studies.recipe_study import Results, own_parts, versions
 from tddi.studies.settings import SWEPT, ExperimentSettings, SweepSettings
 from tddi.studies.summary import as_csv

@@ -6,10 +6,10 @@ from tempfile import TemporaryDirectory
 
 import torch
 
-from tddi.data.corpus import Corpus
 from tddi.model import TDDI
 from tddi.studies.benchmark import make_benchmark
 from tddi.studies.cells import code_digest
+from tddi.studies.corpus import Corpus
 from tddi.studies.recipe_study import Clock, Results, new_model, own_parts, pretrain, run
 from tddi.studies.settings import ExperimentSettings
 

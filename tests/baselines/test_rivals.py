@@ -7,7 +7,7 @@ import torch
 from tddi.baselines.features import NGrams, Signals
 from tddi.baselines.joint import MiniRocket
 from tddi.baselines.tuning import search
-from tddi.data.rows import Rows
+from tddi.io.layout import Rows
 from tddi.studies.natural.rivals import joint_rivals_for, outcomes, rivals_for
 from tddi.studies.split import Split
 

@@ -13,12 +13,12 @@ from sklearn.calibration import calibration_curve
 
 import tddi
 from tddi.cli import main
-from tddi.data.layout import Columns, Rows
-from tddi.data.rows import stream_rows
 from tddi.evaluation import sources
 from tddi.evaluation.confusions import Confusions
 from tddi.evaluation.tally import Tally
 from tddi.evaluation.task import TaskScore
+from tddi.io.layout import Columns, Rows
+from tddi.io.rows import stream_rows
 from tests.samples import requests
 
 NAMES = ["a", "b", "c"]

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import tddi
-from tddi.data.corpus import Corpus
 from tddi.data.sequences import Sequences
 from tddi.studies.benchmark import make_benchmark
+from tddi.studies.corpus import Corpus
 from tddi.studies.metrics import auroc, calibration_error, choices_by_tokens_seen, forgetting
 from tddi.studies.published import comparable
 from tddi.studies.report import experiment_report

@@ -8,9 +8,8 @@ import torch
 
 import tddi
 from tddi.cli import main
-from tddi.data.layout import Columns
-from tddi.data.rows import Rows
 from tddi.encoders import SentenceEncoder
+from tddi.io.layout import Columns, Rows
 from tddi.studies.natural import parts, summary
 from tddi.studies.natural.study import domain_orders, measured_stages
 from tddi.studies.split import Split, held_out_ends, read_split

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.stats import ortho_group, special_ortho_group
 
-from tddi.data.layout import Rows
+from tddi.io.layout import Rows
 from tddi.studies.settings import Fault
 
 # The logarithms of the largest gain of a rewired channel, and of the largest stretch of a mix.

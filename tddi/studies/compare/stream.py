@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from tddi.baselines.learners.method import Lesson, Setup
-from tddi.data.corpus import load_corpus
 from tddi.data.inputs import pack_inputs
-from tddi.data.layout import Rows
 from tddi.data.sequences import Sequences
 from tddi.data.targets import pack_targets
 from tddi.data.tokenizer import Tokenizer
+from tddi.io.layout import Rows
 from tddi.statistics.moments import standard_scale
 from tddi.studies.benchmark import make_benchmark
 from tddi.studies.compare.settings import CompareSettings
+from tddi.studies.corpus import load_corpus
 from tddi.studies.natural.experiment import read_natural
 from tddi.studies.split import Split, held_out_ends, sequence_labels
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tddi.data.rows import Rows
 from tddi.data.sequences import Sequences
+from tddi.io.layout import Rows
 from tddi.model import TDDI
 from tddi.routing.result import Routing
 from tddi.studies.curriculum import Model

@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tddi.data.readers import read, read_documents
+from tddi.io.tables import read, read_documents
 
 DOCUMENTS = ["Mix flour, sugar.\nBake.", "Warm the crème; stir."]
 STEPS = [["Mix flour, sugar.", "Bake."], ["Warm the crème; stir."]]
@@ -182,7 +182,10 @@ def test_one_column_keeps_its_unquoted_commas(header):
     [
         (["3", "", "-4"], [3, None, -4]),
         (["007", "8"], ["007", "8"]),
-        (["1,234", "8"], ["1,234", "8"]),
+        (["1,234", "8"], [1.234, 8]),
+        (["+44", "8"], ["+44", "8"]),
+        (["1", "nan"], ["1", "nan"]),
+        (["2.0", "-1e3"], [2.0, -1000.0]),
         (["1,234", "8,5"], [1.234, 8.5]),
         (["12345678901234567890"], ["12345678901234567890"]),
         (["[[0.5, 1]]", ""], [[[0.5, 1.0]], None]),
@@ -193,10 +196,9 @@ def test_a_column_is_converted_only_when_nothing_is_lost(cells, values):
     assert read(save("a.csv", "text;value\n" + "".join(f"a;{cell}\n" for cell in cells)))["value"][:] == values
 
 
-def test_long_cells_leave_the_csv_limit_alone():
-    limit = csv.field_size_limit()
-    assert documents(save("a.csv", "text\n" + "a" * (limit + 1))) == ["a" * (limit + 1)]
-    assert csv.field_size_limit() == limit
+def test_a_cell_can_be_longer_than_the_csv_module_allows():
+    cell = 'a"' * csv.field_size_limit()
+    assert documents(save("a.csv", f"text\n{cell}")) == [cell]
 
 
 def test_choosing_the_column():
@@ -205,7 +207,7 @@ def test_choosing_the_column():
     assert documents("a.csv", " title") == ["t"]
     with pytest.raises(ValueError, match=r"a\.csv: no column 'body'.*'Title', 'TEXT'.*--column"):
         documents("a.csv", "body")
-    with pytest.raises(ValueError, match="'n' holds int64, not text"):
+    with pytest.raises(ValueError, match="'n' does not hold text"):
         documents("a.csv", "n")
 
 
@@ -218,31 +220,30 @@ def test_choosing_the_column():
         ("a.json", "[1]", "item 1 is neither"),
         ("a.json", '{"text": ["a", "b"], "domain": ["x", "y"]}', "expected an array of records"),
         ("a.json", json.dumps(BOX)[:-9], "truncated JSON"),
-        ("a.json", '[{"text": "a", "x": [1]}, {"x": ["b"]}]', "column 'x' mix types"),
+        ("a.json", '[{"text": [1]}, {"text": ["b"]}]', "column 'text' mix types"),
         ("a.jsonl", LINES + '{"text": "Ba', "truncated JSON.*line 3"),
         ("a.jsonl", json.dumps(ROWS), r"needs the suffix \.json"),
         ("a.jsonl", '{"text": " "}\n{"text": null}', "'text' is empty in every row"),
-        ("a.jsonl", '{"text": "a"}\n{"Text": "b"}', "'text', 'Text' could each be"),
+        ("a.jsonl", '{"text": "a"}\n{"Text": "b"}\n', "'text', 'Text' could each be"),
         ("a.json.gz", gzip.compress(LINES.encode())[:-12], "truncated or damaged"),
         ("a.json.gz", LINES, "truncated or damaged"),
         ("a.zip", BOX_ZIP[:-40], "truncated or damaged"),
-        ("a.zip", zipped({"a.txt": "Mix."}), r"no \.json files"),
+        ("a.zip", zipped({"a.png": "Mix."}), "no files of data"),
         ("a.parquet", parquet({"text": DOCUMENTS})[:-9], "not valid Parquet"),
         ("a.txt", "\n \n", "no rows"),
-        ("a.txt", "crème".encode("cp1252"), "not UTF-8"),
-        ("a.csv", "text\nMix.".encode("utf-16"), "not UTF-8"),
-        ("a.txt", "Mix.\n".encode("utf-16-le"), "not UTF-8"),
+        ("a.txt", "Привет, как дела сегодня".encode("cp1251"), "not utf-8 text.*--encoding"),
         ("a.json", "[" * 10**5, "recursion"),
         ("a.csv", "text,domain\nMix.,a\ndomain,text\nb,Bake.\n", "line 3 repeats the header in another order"),
-        ("a.tsv", 'text\tn\n"Mix\t1\nStir\t2\nto 5"\t3\n', "line 2 has a stray or unclosed quote"),
+        ("a.csv", 'n,text\n1,"Mix\n2,"Stir" well\n', "line 2 has a stray or unclosed quote"),
         ("a.csv", "text,domain\n", "no rows"),
         ("a.csv", "\n", "no rows"),
         ("a.csv", "text,text\na,b\n", "two columns called 'text'"),
         ("a.csv", "title,body\na,b\n", "'title', 'body' with --column"),
         ("a.csv", "text,domain\nBake.,a\nMix, stir.,b\n", "line 3 has 3 cells but the header has 2"),
-        ("a.csv", "text,domain\nBake.,a\nMix", "line 3 has only 1"),
+        ("a.csv", "text,domain\nBake.,a\nMix", "line 3 has 1 cells"),
         ("a.csv", 'domain,text\na,"Mix.\nb,Bake.\n', "line 2 has a stray or unclosed quote"),
-        ("a.xlsx", "PK", "unsupported file type"),
+        ("a.xlsx", "PK", "not a valid workbook"),
+        ("a.docx", "PK", "unsupported file type"),
     ],
     ids=short_id,
 )
@@ -269,13 +270,13 @@ def test_reading_leaves_the_garbage_collector_as_it_was(enabled):
 
 
 def test_files_have_no_splits():
-    with pytest.raises(ValueError, match="split='test'"):
+    with pytest.raises(ValueError, match="split 'test'"):
         read(save("a.txt", "Mix."), split="test")
 
 
 def test_importing_stays_light():
-    heavy = "{'datasets', 'pandas', 'pyarrow', 'torch'}"
-    script = f"import sys, tddi.data.readers; assert not {heavy} & set(sys.modules)"
+    heavy = "{'datasets', 'pandas', 'torch'}"
+    script = f"import sys, tddi.io.tables; assert not {heavy} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
@@ -332,14 +333,14 @@ def noise_settings():
 def test_hub_data_sets_load_quietly_and_default_to_train(monkeypatch):
     splits = {name: datasets.Dataset.from_dict({"text": [name]}) for name in ("test", "train", "dev")}
 
-    def load_dataset(name, split):
-        assert name in ("owner/name", "owner/wiki.en")
+    def load_dataset(name, config, split):
+        assert (name, config) in (("hf://datasets/owner/name", None), ("hf://datasets/owner/wiki.en", "en"))
         assert noise_settings() == (True, True, logging.ERROR)
         return splits[split] if split else datasets.DatasetDict(splits)
 
     monkeypatch.setattr(datasets, "load_dataset", load_dataset)
     before = noise_settings()
-    assert documents("owner/name") == documents("hf://datasets/owner/wiki.en") == ["train"]
+    assert documents("owner/name") == read("hf://datasets/owner/wiki.en", hub_config="en")["text"][:] == ["train"]
     assert read("owner/name", split="test")["text"][:] == ["test"]
     del splits["train"]
     with pytest.raises(ValueError, match="choose one of 'test', 'dev'"):
@@ -357,7 +358,7 @@ def test_hub_data_sets_load_quietly_and_default_to_train(monkeypatch):
     ],
 )
 def test_hub_failures_give_one_line(monkeypatch, failure, expected):
-    def load_dataset(name, split):
+    def load_dataset(name, config, split):
         raise failure
 
     monkeypatch.setattr(datasets, "load_dataset", load_dataset)

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tddi.data.columns import listed
+from tddi.io.errors import listed
 
 if TYPE_CHECKING:
     from datasets import Dataset
@@ -28,17 +28,18 @@ def is_hub_name(source: str) -> bool:
     return not (_FILE_SUFFIX.search(source) or Path(source).parent.exists())
 
 
-def read_from_hub(name: str, split: str | None) -> Dataset:
+def read_from_hub(name: str, config: str | None, split: str | None) -> Dataset:
     """One split of a data set; by default `train`, or the only one."""
     import datasets
 
     try:
         with _quiet():
-            loaded = datasets.load_dataset(name.removeprefix(_HUB_PREFIX), split=split)
+            # With the prefix, a local folder of the same name is not read in its place.
+            loaded = datasets.load_dataset(_HUB_PREFIX + name.removeprefix(_HUB_PREFIX), config, split=split)
     except FileNotFoundError as error:
         raise FileNotFoundError(f"no such file, folder or Hugging Face Hub data set ({error})") from error
-    except ValueError:
-        raise
+    except ValueError as error:
+        raise ValueError(f"{error} (--hub_config names a configuration, and --split a split)") from error
     except Exception as error:  # datasets and its HTTP client share no base class
         cause = error.__cause__ or error
         raise OSError(f"no such file, and loading it from the Hugging Face Hub failed ({cause})") from error
@@ -46,7 +47,7 @@ def read_from_hub(name: str, split: str | None) -> Dataset:
         return loaded
     splits = [str(key) for key in loaded]
     if "train" not in splits and len(splits) != 1:
-        raise ValueError(f"no 'train' split; choose one of {listed(splits)} with split=")
+        raise ValueError(f"no 'train' split; choose one of {listed(splits)} with --split")
     return loaded["train" if "train" in splits else splits[0]]
 
 

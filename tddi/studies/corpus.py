@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from tddi.data.readers import read_documents
 from tddi.data.sequences import Sequences
 from tddi.data.synthetic import synthetic_recipes
 from tddi.data.tokenizer import RECIPE_TOKENIZER
 from tddi.data.validation import flatten
+from tddi.io.tables import read_documents
 
 _DOCUMENTS_AT_ONCE = 4096
 

@@ -1,11 +1,14 @@
 """Settle which of a file's columns play which role."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from tddi.data.batches import Batch
-from tddi.data.columns import find_column, listed, named_column
-from tddi.data.layout import Columns
+import numpy as np
+
+from tddi.io.batch import Batch
+from tddi.io.errors import listed
+from tddi.io.layout import Columns
 
 USUAL_INPUTS = ("text", "tokens", "features")
 # Two letters in a row, which numbers and ISO dates lack.
@@ -28,8 +31,29 @@ class Roles:
 
 def expected_names(given: Columns, usual: Columns) -> list[str]:
     """Names that a header may hold, and a title does not."""
-    named = [name for columns in (given, usual) for name in (columns.input, *columns.channel_names) if name]
-    return [*USUAL_INPUTS, *named]
+    named = [name for own in (given, usual) for name in (own.input, own.domain, own.id, *own.channel_names) if name]
+    return [name.casefold() for name in (*USUAL_INPUTS, "instructions", "directions", "domain", *named)]
+
+
+def find_column(names: Collection[str], name: str, option: str = "column") -> str | None:
+    """The column called `name`, whatever its letter case and outer spaces, or None.
+
+    >>> find_column(["Text", "Domain"], "domain")
+    'Domain'
+    """
+    matches = [own for own in names if own.strip().casefold() == name.strip().casefold()]
+    if len(matches) > 1:
+        raise ValueError(f"{listed(matches)} could each be {name!r}; give the exact name with --{option}")
+    return matches[0] if matches else None
+
+
+def named_column(names: Collection[str], name: str, option: str = "column") -> str:
+    """The column that the user named with `--option`."""
+    found = name if name in names else find_column(names, name, option)
+    if found is None:
+        other = ", or learn the whole file as one domain with --domain_name" if option == "domain" else ""
+        raise ValueError(f"no column {name!r}; choose one of {listed(names)} with --{option}{other}")
+    return found
 
 
 def find_roles(batch: Batch, given: Columns, usual: Columns) -> Roles:
@@ -76,10 +100,10 @@ def _channels(names: list[str], given: Columns, usual: Columns) -> list[str]:
 def _only_text_column(batch: Batch, roles: Roles) -> str:
     """Judged by the first row, so that the choice does not depend on where a batch ends."""
     free = [name for name in batch.columns if name not in (roles.target, roles.domain, roles.time, roles.id)]
-    candidates = [name for name in free if len(free) == 1 or _may_be_text(batch.first(name))]
+    candidates = [name for name in free if len(free) == 1 or _may_be_text(*batch.cells(name, 1))]
     if len(candidates) != 1:
         raise ValueError(
-            f"cannot tell which column holds the input; choose one of {listed(list(batch.columns))} with --input, "
+            f"cannot tell which column holds the input; choose one of {listed(batch.columns)} with --input, "
             "or columns of numbers with --channels"
         )
     if len(batch.columns) == 1 and batch.delimiter and len(candidates[0].split()) > _MOST_WORDS_IN_A_NAME:
@@ -92,4 +116,4 @@ def _only_text_column(batch: Batch, roles: Roles) -> str:
 def _may_be_text(cell: object) -> bool:
     if isinstance(cell, str):
         return not cell or cell.startswith("[") or bool(_WORD.search(cell))
-    return isinstance(cell, list | None)
+    return isinstance(cell, list | np.ndarray | None)

@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tddi.data.layout import Columns
-from tddi.data.readers import read
-from tddi.data.rows import read_rows, stream_rows
+from tddi.io.layout import Columns
+from tddi.io.rows import read_rows, stream_rows
+from tddi.io.tables import read
 
 TREEBANK = (
     "# newdoc\n# sent_id = 007\n# text = Vamos ao mar\n"
@@ -48,8 +48,8 @@ def plain(inputs):
 def test_default_columns_in_any_case_and_names_as_typed():
     rows = read_rows(save("a.csv", "\ufeffLog\r\nTEXT;Domain;Target;Time\r\n12;NA;007;x\r\n[1];1;1;y\r\n"))
     assert (rows.inputs, rows.domains, rows.targets) == (["12", "[1]"], ["NA", "1"], ["007", "1"])
-    assert (rows.times, rows.ids, rows.places) == (None, None, ["line 3", "line 4"])
-    assert vars(rows.select([1])) == vars(type(rows)(["[1]"], ["1"], ["1"], places=["line 4"]))
+    assert (rows.times, rows.ids, rows.place(0), rows.place(1)) == (None, None, "line 3", "line 4")
+    assert vars(rows.select([1])) == vars(type(rows)(["[1]"], ["1"], ["1"], units=["line"], numbers=[4]))
 
 
 def test_the_only_text_column_is_the_input_and_other_roles_can_be_turned_off():
@@ -156,6 +156,17 @@ def test_sensor_files_as_people_save_them(content, decimal):
         (["24/02/01"], "ymd", datetime(2024, 2, 1)),
         (["2024/02/01 10:11:12"], "dmy", datetime(2024, 2, 1, 10, 11, 12)),
         (["1 Feb 2024 09:00 GMT+2"], None, datetime(2024, 2, 1, 9, tzinfo=timezone(timedelta(hours=2)))),
+        (["09:30 1 Feb 2024 UTC +02:00"], None, datetime(2024, 2, 1, 9, 30, tzinfo=timezone(timedelta(hours=2)))),
+        (["2024-02-01 09:30 (GMT-5)"], None, datetime(2024, 2, 1, 9, 30, tzinfo=timezone(timedelta(hours=-5)))),
+        (["081109"], "ymd", datetime(2008, 11, 9)),
+        (["81109", "101109"], "dmy", datetime(2009, 11, 8)),
+        (["081109 203615"], "ymd", datetime(2008, 11, 9, 20, 36, 15)),
+        (["31012024"], "dmy", datetime(2024, 1, 31)),
+        (["2024013109"], None, datetime(2024, 1, 31, 9)),
+        (["202402"], "ymd", datetime(2024, 2, 1)),
+        (["201102"], "%Y%m", datetime(2011, 2, 1)),
+        (["1706693400"], None, 1706693400),
+        (["100000", "100060"], None, 100000),
         (["45323.25"], "spreadsheet", datetime(2024, 2, 1, 6)),
         (["45323"], "seconds", 45323),
         (["1500"], "milliseconds", 1.5),
@@ -172,8 +183,7 @@ XY, AT = {"channels": "x,y"}, {"time": "at"}
 @pytest.mark.parametrize(
     ("name", "content", "options", "cause"),
     [
-        ("a.csv", "x,y\n1,2\n3,\n", XY, "line 3, column 'y': the value is missing"),
-        ("a.csv", "x,y\n1,2\n3,NaN\n", XY, "line 3, column 'y': 'NaN' is not"),
+        ("a.csv", "x,y\n1,2\n\n3,about 4\n", XY, "line 4, column 'y': 'about 4' is not"),
         ("a.csv", "x,y\n1,1e99\n", XY, "line 2, column 'y': '1e99' is not"),
         ("a.csv", "x,y,domain\nm/s,1/s,\n1,2,a\n", XY, "line 2, column 'x'.*units"),
         ("a.csv", "n,x,y\na,1,2\nTotal,1,2\n", XY, "line 3 looks like a row of totals"),
@@ -183,10 +193,15 @@ XY, AT = {"channels": "x,y"}, {"time": "at"}
         ("a.csv", "at,x\n2024-01-02,2\n", {}, "cannot tell which column holds the input"),
         ("a.csv", "text\na\n", {"run_length": 2}, "need --channels"),
         ("a.csv", "text,domain\na,x\nb,\n", {}, "line 3, column 'domain': the value is missing"),
-        ("a.csv", "text,target\na,1.5\nb,2\nc,n/a\n", {}, "line 4, column 'target': 'n/a'"),
+        ("a.csv", "text,target\na,1.5\nb,2\nc,n/a\n", {}, "line 4, column 'target': the value is missing"),
         ("a.csv", "tokens,n\n['a' 'b'],1\n", {}, "line 2, column 'tokens': expected a list"),
         ("a.csv", "text,at\na,01/02/2024\n", AT, "line 2.*ambiguous; give --time_format dmy or mdy$"),
         ("a.csv", "text,at\na,13/02/2024\nb,02/13/2024\n", AT, "line 3.*the column's order, dmy"),
+        ("a.csv", "text,at\na,081109\n", AT, "'081109' is ambiguous.*ymd"),
+        ("a.csv", "text,at\na,202402\n", AT, "'202402' is ambiguous.*%Y%m"),
+        ("a.csv", "text,at\na,31012024\n", AT, "ambiguous.*dmy"),
+        ("a.csv", "text,target\n" + "".join(f"a,{n * n}\n" for n in range(40)), {}, "classes or counts.*--task"),
+        ("a.csv", 'text,domain\n"a\n\nb",x\n\nc,\n', {}, "line 6, column 'domain'"),
         ("a.csv", "text,at\na,45323\n", AT, "ambiguous.*spreadsheet"),
         ("a.csv", "text,at\na,10:30\n", AT, "'10:30' is not a whole date"),
         ("a.csv", "text,at\na,1\nb,\n", AT, "line 3, column 'at'"),
@@ -194,15 +209,14 @@ XY, AT = {"channels": "x,y"}, {"time": "at"}
         ("a.jsonl", '{"text": "a"}\n\n{"body": "b"}', {}, "line 3, column 'text': the value is missing"),
         ("a.jsonl", '{"features": [[1], [2, 3]]}', {}, "line 1.*all of one length"),
         ("a.jsonl", '{"features": [0.5, 1]}', {}, "line 1.*is two steps"),
-        ("a.parquet", {"features": [[[1.0]], [[2.0], [None]]]}, {}, "row 2, column 'features': step 2"),
         ("a.parquet", {"features": [[[1.0, 2.0]], [[3.0], [4.0, 5.0, 6.0]]]}, {}, "row 2.*all of one length"),
         ("a.csv", "the cat sleeps\na dog runs\n", {}, "the header 'the cat sleeps' looks like data"),
         ("a.txt", "der Hund", {"domain": "de"}, "no column 'de'.*--domain_name"),
         ("a.jsonl", '{"text": "a", "domain": ["x"]}', {}, "line 1, column 'domain': expected a name"),
         ("a.jsonl", '{"text": "a", "target": {"x": 1}}', {}, "line 1, column 'target': expected a name"),
         ("a.jsonl", '{"text": "a", "target": "1.5"}', {}, "line 1.*stored as text; give --task"),
-        ("a.conllu", "1\ta\n", {}, "line 1 has 2 fields"),
-        ("a.conllu", TREEBANK.replace("\n\n\n", "\n"), {}, "line 10 is word '1', not 5"),
+        ("a.conllu", "1\ta\n", {}, "sentence 1 on: each word needs 10 fields"),
+        ("a.conllu", TREEBANK.replace("\n\n\n", "\n"), {}, "a blank line ends a sentence"),
     ],
     ids=lambda value: value[:24] if isinstance(value, str) else "",
 )
@@ -257,7 +271,7 @@ def test_streaming_parquet_needs_neither_pandas_nor_datasets():
     moment = datetime(2024, 1, 2, tzinfo=timezone(timedelta(0)))
     save("a.parquet", {"features": [[[1.0]]], "at": pa.array([moment], pa.timestamp("ns", "UTC"))})
     script = (
-        "import sys; from tddi.data.rows import Columns, stream_rows\n"
+        "import sys; from tddi.io.rows import Columns, stream_rows\n"
         "print(next(stream_rows('-', Columns(time='at'), file_format='parquet')).times[0])\n"
         "assert not {'datasets', 'pandas', 'torch'} & set(sys.modules)"
     )

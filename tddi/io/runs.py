@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from tddi.data.layout import Rows
+from tddi.io.layout import Rows
 
 # Alternating ids show at once, so a long stream need not remember them all.
 _MOST_IDS_REMEMBERED = 10_000
 
-_Key = tuple[Any, str | None]
+_Key = tuple[Any, str | None, str | None]
 
 
 @dataclass
@@ -26,7 +26,7 @@ class _Run:
 def cut_runs(batches: Iterable[Rows], length: int | None, mixed_ids: bool) -> Iterator[Rows]:
     """For each batch of steps, the sequences that it completes; then the rest, which may be shorter.
 
-    A sequence ends after `length` steps, and where the id or the domain changes. Its targets are a list.
+    A sequence ends after `length` steps, and where the id, the domain or the file changes. Its targets are a list.
     """
     unfinished: dict[_Key, _Run] = {}
     recent: dict[_Key, None] = {}
@@ -57,7 +57,7 @@ def cut_runs(batches: Iterable[Rows], length: int | None, mixed_ids: bool) -> It
 def _stretches(steps: Rows) -> Iterator[tuple[_Key, int, int]]:
     nothing: list[Any] = [None] * len(steps)
     start = 0
-    for key, group in groupby(zip(steps.ids or nothing, steps.domains or nothing, strict=True)):
+    for key, group in groupby(zip(steps.ids or nothing, steps.domains or nothing, steps.units or nothing, strict=True)):
         end = start + len(list(group))
         yield key, start, end
         start = end

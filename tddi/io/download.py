@@ -3,21 +3,21 @@
 import hashlib
 import os
 import shutil
+from collections.abc import Callable
 from http.client import HTTPException
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.request import urlopen
 
-from tddi.data.errors import blaming
-from tddi.data.formats import read_table
+from tddi.io.errors import blaming
 
 RECIPE_BOX = "recipe-box"
 RECIPE_BOX_URL = "https://storage.googleapis.com/recipe-box/recipes_raw.zip"
 _TIMEOUT_SECONDS = 30
 
 
-def cached_recipe_box() -> Path:
-    """The path of the Recipe Box zip, which is downloaded unless the cache has it."""
+def cached_recipe_box(check: Callable[[Path], object]) -> Path:
+    """The path of the Recipe Box zip. A download enters the cache only if it passes the `check`."""
     url = os.environ.get("TDDI_RECIPE_BOX_URL") or RECIPE_BOX_URL
     # Named after the URL, so that changing the URL never returns the old file.
     archive = _cache_folder() / f"{RECIPE_BOX}-{hashlib.sha256(url.encode()).hexdigest()[:12]}.zip"
@@ -29,7 +29,7 @@ def cached_recipe_box() -> Path:
     with scratch, blaming(f"cannot download {url} (TDDI_RECIPE_BOX_URL)"):
         download = Path(scratch.name, archive.name)
         _download(url, download)
-        read_table(download)  # only a file that reads may enter the cache
+        check(download)
         download.replace(archive)
     return archive
 

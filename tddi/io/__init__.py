@@ -1,0 +1,1 @@
+"""Users' files, folders, Hub sets and tables, and the roles of their columns."""
