@@ -4,6 +4,7 @@ import atexit
 import gc
 import os
 import sys
+from argparse import Action
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, fields, is_dataclass
@@ -114,6 +115,12 @@ _FLAGS = ("--adapt", "--explain", "--novelty", "--fresh_reference", "--json", "-
 _OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 
+class _Files(Action):
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
+        """One name, or a list where the shell has expanded a pattern."""
+        setattr(namespace, self.dest, values[0] if len(values) == 1 else values)
+
+
 class _Options(ArgumentParser):
     def add_argument(self, *names: Any, **details: Any) -> Any:
         """A flag takes no value, where jsonargparse would want `--json true`."""
@@ -126,6 +133,10 @@ class _Options(ArgumentParser):
             details |= {"required": True} if names[0] == "--into" else {}
         if names[0] in ("domains", "others"):
             details = {"type": str, "nargs": "+", "help": details["help"]}
+        if names[0] == "data":
+            details = {"action": _Files, "nargs": "+", "help": details["help"]}
+        if names[0] in ("--delimiter", "--sheet", "--split", "--time_format"):
+            details = {"type": str, "help": details["help"]}  # as YAML, | or 2024 would be no text
         if names[0] == "--data" and self.description == _summary(calibrate):
             names, details = ("data",), details | {"nargs": "?"}
         return super().add_argument(*names, **details)

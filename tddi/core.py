@@ -12,7 +12,9 @@ import numpy as np
 import torch
 
 from tddi.data.chat import chats_as_text
+from tddi.data.containers import opened
 from tddi.data.inputs import Expected, Form, Inputs, pack_inputs
+from tddi.data.plausibility import check_ids, check_layout
 from tddi.data.sequences import Sequences
 from tddi.data.targets import Targets, pack_targets
 from tddi.data.tokenizer import Tokenizer
@@ -318,7 +320,8 @@ class Core:
 
     @in_turn
     def _observe(self, inputs: Inputs, targets: Any, times: Times, window: Window, on_placed: OnPlaced) -> Self:
-        placer = self._placer(self._inbox)
+        placer, (inputs, own) = self._placer(self._inbox), opened(inputs)
+        targets = own if targets is None and self.settings.has_targets else targets
         if self._inbox.chain and (self._inbox.chain[1].targets.task is None) != (targets is None):
             placer.close(final=True)  # sequences with and without targets cannot share a window
         if targets is None and self.settings.has_targets:
@@ -366,19 +369,26 @@ class Core:
         return self
 
     def _pack(self, inputs: Inputs, snapshot: Snapshot | None) -> tuple[Sequences, Form | None]:
-        encoder = self._own_parts.encoder
-        if isinstance(inputs, Sequences) or (encoder is None and getattr(inputs, "ndim", 0) > 1):
-            return self._packed(inputs, snapshot)
-        rows = chats_as_text(rows_of("inputs", inputs))
+        encoder, expected, inputs = self._own_parts.encoder, self._expected(snapshot), opened(inputs)[0]
+        if isinstance(inputs, Sequences):
+            return pack_inputs(inputs, self.tokenizer, expected)
+        if encoder is not None or getattr(inputs, "ndim", 0) < 2:
+            inputs = chats_as_text(rows_of("inputs", inputs))
         if encoder is None:
-            return self._packed(rows, snapshot)
+            return self._packed(inputs, replace(expected, channels_first=bool(self.settings.channels_first)))
         if not isinstance(encoder, SentenceEncoder) or _reads_vectors(self.settings):
-            return self._packed(encode(encoder, rows), snapshot)
-        sequences, form = self._packed(rows, snapshot)
-        return replace(sequences, embeddings=encoder.embed(rows)), form
+            return pack_inputs(encode(encoder, inputs), self.tokenizer, expected)
+        sequences, form = pack_inputs(inputs, self.tokenizer, expected)
+        return replace(sequences, embeddings=encoder.embed(inputs)), form
 
-    def _packed(self, inputs: Inputs, snapshot: Snapshot | None) -> tuple[Sequences, Form | None]:
-        return pack_inputs(inputs, self.tokenizer, self._expected(snapshot))
+    def _packed(self, inputs: Inputs, expected: Expected) -> tuple[Sequences, Form | None]:
+        """A model's first inputs are also checked for a misunderstanding."""
+        sequences, form = pack_inputs(inputs, self.tokenizer, expected)
+        if expected.form is None and form == "ids" and self.settings.kind is None:
+            check_ids(sequences)
+        if expected.form is None and form == "vectors" and self.settings.channels_first is None:
+            check_layout(sequences)
+        return sequences, form
 
     def _expected(self, snapshot: Snapshot | None) -> Expected:
         if snapshot is not None:
@@ -389,12 +399,15 @@ class Core:
     def _examples(
         self, inputs: Inputs, targets: Inputs, snapshot: Snapshot | None
     ) -> tuple[Sequences, Form | None, Targets]:
+        inputs, own = opened(inputs)
         sequences, form = self._pack(inputs, snapshot)
         if not self.settings.has_targets:
             return sequences, form, Targets.absent(sequences)
         fixed = snapshot.shared.schema if snapshot else self._inbox.chain and self._inbox.chain[1].targets
         cloze = self.tokenizer if self.settings.mask_current and form != "vectors" else None
-        labels = pack_targets(targets, sequences, cloze, fixed.task if fixed else self.settings.task)
+        labels = pack_targets(
+            own if targets is None and own else targets, sequences, cloze, fixed.task if fixed else self.settings.task
+        )
         if not len(sequences):
             return sequences, form, labels
         if labels.per_sequence and self.settings.mask_current:

@@ -37,6 +37,7 @@ class DomainRouter(Core):
         seed: int = 0,
         *,
         kind: Kind | None = None,
+        channels_first: bool | None = None,
         encoder: Encoder | str | None = None,
         training: Training | None = None,
         merge: bool = True,
@@ -62,6 +63,7 @@ class DomainRouter(Core):
             false_alarm_rate=false_alarm_rate,
             has_targets=False,
             kind=kind,
+            channels_first=channels_first,
             weights=dict(weights or {}),
         )
         own_parts = {

@@ -83,6 +83,7 @@ class Settings:
     kind: Kind | None = None
     task: Task | None = None
     weights: dict[str, float] = field(default_factory=dict)
+    channels_first: bool | None = None
 
     def __post_init__(self) -> None:
         check_count("width", self.width, most=MAX_WIDTH)

@@ -13,7 +13,7 @@ from typing import Any
 from tddi.commands.folder import fixed_targets, naming_places, open_model, usual_columns
 from tddi.commands.options import Opening
 from tddi.files import write_atomically
-from tddi.io.layout import Columns, Rows
+from tddi.io.layout import Columns, Rows, as_source, is_source, name_of
 
 
 def run_evaluate(
@@ -29,7 +29,7 @@ def run_evaluate(
 
     Args:
         model: The model's folder.
-        data: A file, a folder of JSON files, a Hub data set, or - for standard input.
+        data: Files, a folder, a Hub data set, or - for standard input.
         false_alarm_rate: The share of a known domain's sequences that may be called unknown. By default the model's.
         json: Print the results as JSON, in place of the summary.
         out: The folder for results.json and report.html. By default a new one in runs/.
@@ -38,7 +38,7 @@ def run_evaluate(
 
     folder = Path(out or f"runs/evaluate-{datetime.now():%Y%m%d-%H%M%S}")
     options: dict[str, Any] = asdict(columns) | asdict(opening)
-    results = evaluate(model, data, false_alarm_rate=false_alarm_rate, out=folder, **options)
+    results = evaluate(model, as_source(data), false_alarm_rate=false_alarm_rate, out=folder, **options)
     print(dumps(results) if json else evaluation_text(results) + "\n")
     print(f"Report: {folder / 'report.html'}", file=sys.stderr if json else sys.stdout)
 
@@ -84,7 +84,7 @@ def evaluate(
             raise ValueError("the model only routes, so it has no predictions to score against targets")
         given = replace(given, target="")
     tally = Tally(model)
-    settings["data"] = str(data) if isinstance(data, str | PathLike) else "data"
+    settings["data"] = name_of(data) if is_source(data) else "data"
     for rows in _batches(model, data, domains, targets, given, usual, format):
         with naming_places(settings["data"], rows):
             tally.add(rows)
@@ -98,10 +98,9 @@ def _batches(
     model: Any, data: Any, domains: Any, targets: Any, given: Columns, usual: Columns, file_format: str | None
 ) -> Iterable[Rows]:
     from tddi.evaluation import sources
-    from tddi.evaluation.task import label_text
     from tddi.io.rows import stream_rows
 
-    if not isinstance(data, str | PathLike) and not sources.is_table(data):
+    if not is_source(data):
         if replace(given, target=given.target or None) != Columns():
             raise TypeError("a collection of sequences has no columns to name; pass domains= or targets=")
         return sources.of_collections(data, domains, targets)
@@ -109,14 +108,9 @@ def _batches(
         raise TypeError(
             "domains= and targets= go with a collection of sequences; name a column with domain= or target="
         )
-    if sources.is_table(data):
-        snapshot = model._trained()
-        labels = {
-            label_text(label) for own in (snapshot.shared.schema, *snapshot.contexts.values()) for label in own.labels
-        }
-        return sources.of_table(data, given, usual, {"domain": set(model.contexts), "target": labels})
+    data = sources.with_known_labels(data, model)
     task, per_step = fixed_targets(model.describe())
-    parts = stream_rows(data, given, usual=usual, file_format=file_format, labelled=True, task=task, per_step=per_step)
+    parts = stream_rows(data, given, usual=usual, file_format=file_format, task=task, per_step=per_step)
     return (batch for rows in parts for batch in sources.in_batches(rows))
 
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from tddi.files import write_atomically
 from tddi.io.errors import blaming
-from tddi.io.layout import Columns, Rows
+from tddi.io.layout import Columns, Rows, name_of
 
 if TYPE_CHECKING:
     from tddi.model import TDDI
@@ -31,6 +31,10 @@ _POSITION = re.compile(r"\b(input|target|time)s\[(\d+)\]")
 _AS_OPTIONS = {
     "task='classes'": "--task classes",
     "task='regression'": "--task regression",
+    "kind='vectors'": "--kind vectors",
+    "kind='tokens'": "--kind tokens",
+    "channels_first=True": "--channels_first true",
+    "channels_first=False": "--channels_first false",
     "without times=, window": "without --time, --window",
     "with times, window must be a timedelta or": "with --time, --window must be",
     "divide milliseconds by 1000": "give --time_format milliseconds if it counts those",
@@ -121,7 +125,7 @@ def _write_or_remove(path: Path, text: str | None) -> None:
 
 
 @contextmanager
-def naming_places(source: str, rows: Rows) -> Iterator[None]:
+def naming_places(source: Any, rows: Rows) -> Iterator[None]:
     """Reword the model's `inputs[3]` as the line of the file, and its arguments as options."""
     try:
         yield
@@ -129,7 +133,7 @@ def naming_places(source: str, rows: Rows) -> Iterator[None]:
         cause = _POSITION.sub(lambda match: f"the {match[1]} at {rows.place(int(match[2]))}", str(error))
         for argument, option in _AS_OPTIONS.items():
             cause = cause.replace(argument, option)
-        raise ValueError(f"{source}: {cause}") from error
+        raise ValueError(f"{name_of(source)}: {cause}") from error
 
 
 def fixed_targets(description: dict[str, Any]) -> tuple[str | None, bool | None]:

@@ -22,7 +22,7 @@ from tddi.commands.folder import (
 from tddi.commands.inspect import maps_in_words
 from tddi.commands.options import Opening
 from tddi.io.layout import Columns, Rows
-from tddi.settings import Task, Training
+from tddi.settings import Kind, Task, Training
 
 CHUNK_BYTES = 2**22
 
@@ -35,12 +35,16 @@ class NewModel:
         width: The size of a macro state; 48 by default.
         seed: The same seed and data give the same model; 0 by default.
         task: What the target is. By default regression if it has decimals, and otherwise classes.
+        kind: Whether lists of whole numbers are tokens or the readings of one channel, which are vectors.
+        channels_first: Whether an array in the data is [channels, steps], and not [steps, features].
         training: Fields of tddi.Training, as in --training.pretrain_steps 200.
     """
 
     width: int | None = None
     seed: int | None = None
     task: Task | None = None
+    kind: Kind | None = None
+    channels_first: bool | None = None
     training: dict[str, int | float] | None = None
 
     def __post_init__(self) -> None:
@@ -83,7 +87,7 @@ def learn(
 
     Args:
         model: The model's folder.
-        data: A file, a folder of JSON files, a Hub data set, or - for standard input.
+        data: Files, a folder, a Hub data set, or - for standard input.
         domain_name: The domain of a whole file that has no domain column.
         window: Without domains, find them in windows of a duration (24h with --time) or of a number of sequences.
         keep_open: Save the last window unlearned, for the next file to continue.
@@ -101,6 +105,10 @@ def learn(
         raise ValueError(
             "--workers and --scheduler learn a router of named domains, so they take no targets or windows"
         )
+    if new.channels_first and columns.channels:
+        raise ValueError("--channels_first is for arrays, but with --channels each row is a step")
+    named_by_path = domain_name is None and window is None and not keep_open
+    reading: dict[str, Any] = {"file_format": opening.format, "domains_from_paths": named_by_path}
     with sole_writer(folder):
         learner: Any = open_model(folder, encoder, **runtime) if holds_model(folder) else None
         if adapt or like:
@@ -120,15 +128,13 @@ def learn(
             learner = learner or new.create(False, encoder=encoder, **runtime)
             if learner.settings.has_targets:
                 raise ValueError(f"{folder} predicts a target, and only a router learns with --workers or --scheduler")
-            batches = stream_rows(
-                data, replace(columns, target=""), usual=usual, file_format=opening.format, size=CHUNK_BYTES
-            )
+            batches = stream_rows(data, columns, usual=usual, size=CHUNK_BYTES, **reading)
             count = _learn_chunks(learner, batches, data, domain_name, workers, scheduler)
             save_model(learner, folder, columns, encoder)
             print(_summary(count, learner, folder))
             return
-        reading = replace(columns, target="") if adapt else columns
-        rows = read_rows(data, reading, usual=usual, file_format=opening.format, task=task, per_step=per_step)
+        wanted = replace(columns, target="") if adapt else columns
+        rows = read_rows(data, wanted, usual=usual, **reading, task=task, per_step=per_step)
         groups = _by_domain(rows, domain_name, observes=window is not None or keep_open)
         if like and not groups:
             raise ValueError("--like needs named domains, since each window chooses its own head")
@@ -177,9 +183,6 @@ def _learn_chunks(
                     f"{source} needs either a domain column or --domain_name; --domain '' ignores a column"
                 )
             domains = rows.domains or [str(domain_name)] * len(rows)
-            # A stream of rows spells a null as None.
-            if missing := [row for row, name in enumerate(rows.domains or ()) if name.strip() in ("", "None")]:
-                raise ValueError(f"{source}: the domain at {rows.place(missing[0])} is missing, or is named None")
             count += len(rows)
             yield rows.inputs, domains
 

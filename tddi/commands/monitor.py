@@ -11,7 +11,7 @@ from typing import Any
 from tddi.commands.folder import fixed_targets, naming_places, open_model, usual_columns
 from tddi.commands.options import Opening
 from tddi.files import write_atomically
-from tddi.io.layout import Columns, Rows
+from tddi.io.layout import Columns, Rows, as_source, is_source
 from tddi.monitoring.settings import LEAST_REFERENCE, MonitorSettings
 
 # An error is 1, and a wrong option 2.
@@ -34,7 +34,7 @@ def run_monitor(
 
     Args:
         model: The model's folder.
-        data: A file, a folder of JSON files, a Hub data set, or - for standard input.
+        data: Files, a folder, a Hub data set, or - for standard input.
         reference: Data as it should be, in its natural order. By default the first quarter of the data.
         golden: Sequences with trusted targets. With the --time column, they score the windows that they fall in.
         out: The folder for results.csv and report.html. By default a new one in runs/.
@@ -43,7 +43,7 @@ def run_monitor(
 
     folder = Path(out or f"runs/monitor-{datetime.now():%Y%m%d-%H%M%S}")
     options: dict[str, Any] = asdict(columns) | asdict(settings) | asdict(opening)
-    results = monitor(model, data, reference=reference, golden=golden, out=folder, **options)
+    results = monitor(model, as_source(data), reference=reference, golden=golden, out=folder, **options)
     print(monitor_text(results), f"Report: {folder / 'report.html'}", sep="\n\n")
     if results["drift"]:
         sys.exit(DRIFT_STATUS)
@@ -67,7 +67,8 @@ def monitor(
 
     Args:
         model: A `TDDI`, a `DomainRouter`, or the folder of one.
-        data, reference, golden: Each a file, a collection of sequences, or a dict of `inputs`, `targets` and `times`.
+        data, reference, golden: Each a file, a table, a collection of sequences, or a dict of `inputs`, `targets`
+            and `times`.
         targets, times: Those of `data`, if it is a collection of sequences.
         out: A folder for `results.csv` and `report.html`; by default, no files.
         options: The other options of `tddi monitor`, such as `window=` and `time=`.
@@ -85,7 +86,7 @@ def monitor(
     if not model.settings.has_targets and (columns.target or targets is not None or golden is not None):
         raise ValueError("the model only routes, so it has no answers to score against targets or a golden set")
     if targets is not None or times is not None:
-        if isinstance(data, str | PathLike | Mapping | Rows):
+        if is_source(data) or isinstance(data, Mapping | Rows):
             raise TypeError("targets= and times= go with a collection of sequences; for a file give target= and time=")
         data = {"inputs": data, "targets": targets, "times": times}
 
@@ -93,11 +94,11 @@ def monitor(
     for role, source in {"data": data, "reference": reference, "golden": golden}.items():
         if source is None and role != "data":
             continue
-        if isinstance(source, str | PathLike):
+        if is_source(source):
             rows = _read(source, role, columns, usual, format if role == "data" else None, model)
         else:
             rows, source = _in_memory(source, role), role
-        with naming_places(str(source), rows):
+        with naming_places(source, rows):
             _check(rows, role)
             samples[role] = scoring(rows if model.settings.has_targets else replace(rows, targets=None))
     if columns.target and all(sample.truth is None for sample in samples.values()):
@@ -117,7 +118,15 @@ def _read(source: Any, role: str, columns: Columns, usual: Columns, file_format:
     if not model.settings.has_targets:
         columns = replace(columns, target="")
     try:
-        return read_rows(source, columns, usual=usual, file_format=file_format, task=task, per_step=per_step)
+        return read_rows(
+            source,
+            columns,
+            usual=usual,
+            file_format=file_format,
+            task=task,
+            per_step=per_step,
+            domains_from_paths=False,
+        )
     except ValueError as error:
         for option in _OPTIONAL[role]:
             if f": no column {getattr(columns, option)!r}; " in str(error) and getattr(columns, option):
@@ -127,6 +136,7 @@ def _read(source: Any, role: str, columns: Columns, usual: Columns, file_format:
 
 
 def _in_memory(source: Any, role: str) -> Rows:
+    from tddi.data.containers import opened
     from tddi.data.validation import rows_of
 
     if isinstance(source, Rows):
@@ -134,8 +144,9 @@ def _in_memory(source: Any, role: str) -> Rows:
     parts = source if isinstance(source, Mapping) else {"inputs": source}
     if "inputs" not in parts or parts.keys() - {"inputs", "targets", "times"}:
         raise ValueError(f"{role} must have 'inputs', and may have 'targets' and 'times', but has {list(parts)}")
-    rows_of(role, parts["inputs"])
-    return Rows(**parts)
+    inputs = opened(parts["inputs"])[0]
+    rows_of(role, inputs)
+    return Rows(**{**parts, "inputs": inputs})
 
 
 def _check(rows: Rows, role: str) -> None:

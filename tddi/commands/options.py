@@ -8,7 +8,7 @@ class Opening:
     """How to open the data and the model.
 
     Args:
-        format: The data's: csv, tsv, jsonl, json, parquet, conllu or txt, with .gz if gzipped. By default its suffix.
+        format: The data's, such as csv or jsonl.gz. By default its suffix. In a folder, only such files are read.
         encoder: The name of a Hugging Face encoder. A model that was made with one needs it in every command.
         device: auto, cpu, cuda or cuda:N.
     """

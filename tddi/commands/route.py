@@ -52,7 +52,7 @@ def route(model: str, data: str, columns: Columns, opening: Opening, asking: Ask
 
     Args:
         model: The model's folder.
-        data: A file, a folder of JSON files, a Hub data set, or - for standard input.
+        data: Files, a folder, a Hub data set, or - for standard input.
     """
     from tddi.io.rows import stream_rows
 
@@ -67,7 +67,9 @@ def route(model: str, data: str, columns: Columns, opening: Opening, asking: Ask
     if not router.describe()["unknown"]["can_judge"]:
         print(f'tddi: note: {model} cannot tell what is unknown yet, so "unknown" is null', file=sys.stderr)
     encode = json.JSONEncoder(default=_plain).encode
-    for rows in stream_rows(data, columns, usual=usual_columns(Path(model)), file_format=opening.format):
+    for rows in stream_rows(
+        data, columns, usual=usual_columns(Path(model)), file_format=opening.format, labelled=False
+    ):
         with naming_places(data, rows):
             fields = _fields(router, rows, asking)
         answers = (dict(zip(fields, values, strict=True)) for values in zip(*fields.values(), strict=True))

@@ -1,12 +1,13 @@
 """Check and pack the inputs that users pass."""
 
-from collections.abc import Collection
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, Literal
 
 import numpy as np
 import torch
+from torch.utils.data import Dataset
 
 from tddi.data.gaps import with_gaps
 from tddi.data.sequences import Sequences
@@ -14,7 +15,7 @@ from tddi.data.tokenizer import Tokenizer
 from tddi.data.validation import check_types, described, flatten, plain, rows_of
 from tddi.settings import MAX_FEATURES, MAX_STEPS, Kind
 
-Inputs = Collection[Any] | Sequences
+Inputs = Iterable[Any] | Dataset | Sequences
 Form = Literal["text", "ids", "vectors"]
 
 _AS_VECTORS = "a float sequence is [steps, features]: x[:, None] makes it one channel, and x[None] one step"
@@ -22,11 +23,12 @@ _AS_VECTORS = "a float sequence is [steps, features]: x[:, None] makes it one ch
 
 @dataclass(frozen=True)
 class Expected:
-    """What inputs must be, as far as that is fixed. `kind` is what the user said; the rest comes from earlier data."""
+    """What inputs must be, as far as that is fixed. Earlier data fixes the `form` and the `features`."""
 
     kind: Kind | None = None
     form: Form | None = None
     features: int | None = None
+    channels_first: bool = False
 
 
 def pack_inputs(
@@ -42,7 +44,7 @@ def pack_inputs(
             "of one step a row, or x[..., None] for one channel; token ids must be integers"
         )
     texts = rows_of("inputs", inputs)
-    rows = [tokenizer.split(row) if isinstance(row, str) else row for row in texts]
+    rows = [tokenizer.split(row) if isinstance(row, str) else row for row in _without_tables(texts)]
     for number, row in enumerate(rows):
         _check_sequence(number, row)
     first = next((number for number, row in enumerate(rows) if len(row)), None)
@@ -55,6 +57,25 @@ def pack_inputs(
         return _pack_vectors(rows, expected), form
     sequences = _pack_tokens([plain(row) for row in rows], form, tokenizer)
     return replace(sequences, shares=_shares(texts, sequences, tokenizer)), form
+
+
+def _without_tables(rows: list[Any]) -> list[Any]:
+    """A pandas table holds a step in each row. Its columns take the order of the first table's."""
+    if (
+        not rows
+        or isinstance(rows[0], str)
+        or (first := next((row for row in rows if hasattr(row, "columns")), None)) is None
+    ):
+        return rows
+
+    def array(number: int, table: Any) -> np.ndarray:
+        if set(table.columns) != set(first.columns):
+            raise ValueError(f"inputs[{number}] has the columns {list(table.columns)}, not {list(first.columns)}")
+        if others := [name for name, kind in table.dtypes.items() if kind.kind not in "biuf"]:
+            raise TypeError(f"inputs[{number}] has the column {others[0]!r}, which is not of numbers; drop it")
+        return table.reindex(columns=first.columns).to_numpy(np.float64, na_value=np.nan)
+
+    return [array(number, row) if hasattr(row, "columns") else row for number, row in enumerate(rows)]
 
 
 def _shares(texts: list[Any], sequences: Sequences, tokenizer: Tokenizer) -> np.ndarray | None:
@@ -107,27 +128,37 @@ def _pack_tokens(rows: list[Any], form: Form, tokenizer: Tokenizer) -> Sequences
 
 
 def _pack_vectors(rows: list[Any], expected: Expected) -> Sequences:
-    arrays = {number: _vectors(number, row, expected.kind) for number, row in enumerate(rows) if len(row)}
+    arrays = {number: _vectors(number, row, expected) for number, row in enumerate(rows) if len(row)}
     features = expected.features or next(iter(arrays.values())).shape[1]
     for number, array in arrays.items():
         if array.shape[1] != features:
             source = "the model takes" if expected.features else "the sequences before it have"
-            raise ValueError(f"inputs[{number}] has {array.shape[1]} features a step, but {source} {features}")
-    sequences = Sequences(np.concatenate(list(arrays.values())), np.fromiter(map(len, rows), np.int64, len(rows)))
+            layout = "[channels, steps]" if expected.channels_first else "[steps, features], unless channels_first=True"
+            fix = f"; a sequence is {layout}" if len(array) in (features, len(next(iter(arrays.values())))) else ""
+            raise ValueError(f"inputs[{number}] has {array.shape[1]} features a step, but {source} {features}{fix}")
+    lengths = np.array([len(arrays.get(number, ())) for number in range(len(rows))], np.int64)
+    sequences = Sequences(np.concatenate(list(arrays.values())), lengths)
     return with_gaps(sequences)
 
 
-def _vectors(number: int, row: Any, kind: Kind | None) -> np.ndarray:
+def _vectors(number: int, row: Any, expected: Expected) -> np.ndarray:
+    """A gap, which is None or a masked value, becomes NaN."""
     if isinstance(row, torch.Tensor):
         row = row.to(torch.promote_types(row.dtype, torch.float32)).numpy(force=True)
+    if isinstance(row, np.ma.MaskedArray):
+        row = np.ma.filled(row.astype(np.promote_types(row.dtype, np.float32)), np.nan)
     try:
         array = np.asarray(row.tolist() if getattr(row, "dtype", None) == np.dtype(object) else row)
     except ValueError:
         raise ValueError(f"inputs[{number}] has steps with different numbers of features") from None
+    if array.dtype == object and all(cell is None or isinstance(cell, Real) for cell in array.flat):
+        array = array.astype(np.float64)
     if array.dtype.kind not in "biuf":
-        raise TypeError(f"inputs[{number}] holds text or None; vectors must be numbers")
-    if array.ndim == 1 and kind == "vectors":
+        raise TypeError(f"inputs[{number}] holds text; vectors must be numbers")
+    if array.ndim == 1 and expected.kind == "vectors":
         array = array[:, None]
+    elif expected.channels_first:
+        array = array.T
     if array.ndim != 2:
         raise ValueError(f"inputs[{number}] has the shape {list(array.shape)}; {_AS_VECTORS}")
     if not 0 < array.shape[1] <= MAX_FEATURES:

@@ -16,9 +16,17 @@ def rows_of(name: str, collection: Any) -> list[Any]:
         raise TypeError(f"{name} is one string, not a collection; put it in a list: [text]")
     if hasattr(collection, "columns") or hasattr(collection, "column_names"):
         raise TypeError(f"{name} is a whole table; pass one of its columns")
-    if isinstance(collection, Mapping | Set) or not hasattr(collection, "__len__"):
+    if isinstance(collection, Mapping | Set) or not hasattr(collection, "__iter__"):
         raise TypeError(f"{name} is {described(collection)}; pass a list with one item per sequence")
+    collection = tensors_in(collection)
     return list(collection if getattr(collection, "ndim", 0) > 2 else plain(collection))
+
+
+def tensors_in(column: Any) -> Any:
+    """One of Arrow's columns of tensors as an array, since it would list each tensor flat. Anything else as it is."""
+    if getattr(getattr(column, "type", None), "extension_name", None) != "arrow.fixed_shape_tensor":
+        return column
+    return (column.combine_chunks() if hasattr(column, "chunks") else column).to_numpy_ndarray()
 
 
 def plain(value: Any) -> Any:

@@ -1,15 +1,16 @@
 """Labelled data in memory, as batches of rows."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from tddi.data.containers import opened
 from tddi.data.validation import plain, rows_of
-from tddi.io.layout import Columns, Rows
+from tddi.evaluation.task import label_text
+from tddi.io.layout import Rows
 
 # A routing holds a number for each row and context.
 BATCH_ROWS = 2048
-_USUAL_NAMES = {"input": ("text", "tokens", "features"), "target": ("target",), "domain": ("domain",), "id": ()}
 
 
 def in_batches(rows: Rows) -> Iterator[Rows]:
@@ -18,6 +19,7 @@ def in_batches(rows: Rows) -> Iterator[Rows]:
 
 
 def of_collections(inputs: Any, domains: Any, targets: Any) -> Iterator[Rows]:
+    inputs = opened(inputs)[0]
     if domains is None and targets is None:
         raise TypeError("pass the true domains= or targets= of the inputs")
     # The rows of a matrix would pass for sequences of one channel, which the model refuses to guess.
@@ -33,70 +35,22 @@ def of_collections(inputs: Any, domains: Any, targets: Any) -> Iterator[Rows]:
         yield _rows(start, inputs[batch], **{name: items[batch] for name, items in labels.items()})
 
 
-def is_table(data: Any) -> bool:
-    return (hasattr(data, "iloc") and hasattr(data, "columns")) or hasattr(data, "with_format")
+def with_known_labels(table: Any, model: Any) -> Any:
+    """A `ClassLabel` column is read by its names, unless the model has learned it by its indices."""
+    snapshot = model._trained()
+    labels = (label for own in (snapshot.shared.schema, *snapshot.contexts.values()) for label in own.labels)
+    known = {*model.contexts, *map(label_text, labels)}
+    for name, feature in dict(getattr(table, "features", None) or {}).items() if hasattr(table, "cast_column") else ():
+        names = getattr(getattr(feature, "feature", feature), "names", ())
+        if known.isdisjoint(names) and not known.isdisjoint(map(str, range(len(names)))):
+            from datasets import List, Value
 
-
-def of_table(table: Any, given: Columns, usual: Columns, known: dict[str, Collection[str]]) -> Iterator[Rows]:
-    """The rows of a pandas `DataFrame` or a `datasets.Dataset`, with a sequence in each.
-
-    `known` holds the model's names for each `domain` and `target`. They tell whether it learned a `ClassLabel` column
-    by its names or by its indices.
-    """
-    if isinstance(table, dict):
-        raise TypeError(f"data holds the splits {list(table)}; pass one of them")
-    if given.channels:
-        raise ValueError("channels= reads a file with a step a row; pass that file, or a table with a sequence a row")
-    is_frame = hasattr(table, "iloc")
-    names = _columns(list(table.columns if is_frame else table.column_names), given, usual)
-    if is_frame:
-        starts = range(0, len(table), BATCH_ROWS)
-        batches = ({name: _cells(table[name].iloc[at : at + BATCH_ROWS]) for name in names.values()} for at in starts)
-    else:
-        batches = table.select_columns(list({*names.values()})).with_format(None).iter(BATCH_ROWS)
-    for number, batch in enumerate(batches):
-        cells = {role: batch[name] for role, name in names.items()}
-        for role in () if is_frame else known.keys() & names.keys():
-            cells[role] = _decoded(cells[role], (table.features or {}).get(names[role]), known[role])
-        yield _rows(number * BATCH_ROWS, **{f"{role}s": items for role, items in cells.items()})
-
-
-def _columns(names: list[Any], given: Columns, usual: Columns) -> dict[str, Any]:
-    """The column of each role that has one."""
-    spelled, found = {str(name).casefold(): name for name in names} | {name: name for name in names}, {}
-    for role, defaults in _USUAL_NAMES.items():
-        asked = getattr(given, role)
-        wanted = [name for name in ((getattr(usual, role), *defaults) if asked is None else (asked,)) if name]
-        if matches := [spelled[key] for name in wanted for key in (name, name.casefold()) if key in spelled]:
-            found[role] = matches[0]
-        elif asked:
-            raise ValueError(f"the table has no column {asked!r}; choose one of {names} with {role}=")
-    free = [name for name in names if name not in found.values()]
-    if "input" not in found and len(free) != 1:
-        raise ValueError(f"cannot tell which column holds the input; choose one of {names} with input=")
-    if not found.keys() & {"domain", "target"}:
-        raise ValueError(f"cannot tell which column holds the domain; choose one of {names} with domain=")
-    return found if "input" in found else found | {"input": free[0]}
-
-
-def _cells(column: Any) -> list[Any]:
-    """Each of pandas' types has its own kind of gap."""
-    return [None if gap else cell for cell, gap in zip(column.tolist(), column.isna(), strict=True)]
-
-
-def _decoded(cells: list[Any], feature: Any, known: Collection[str]) -> list[Any]:
-    if hasattr(feature, "feature"):
-        return [cell and _decoded(cell, feature.feature, known) for cell in cells]
-    if not hasattr(feature, "names"):
-        return cells
-    indices = range(len(feature.names))
-    by_index = not any(name in known for name in feature.names) and any(str(index) in known for index in indices)
-    # -1 marks a row with no label.
-    return [None if cell is None or cell < 0 else cell if by_index else feature.names[cell] for cell in cells]
+            table = table.cast_column(name, List(Value("int64")) if hasattr(feature, "feature") else Value("int64"))
+    return table
 
 
 def _rows(start: int, inputs: Any, **lists: Any) -> Rows:
-    rows = Rows(inputs, places=[f"index {start + row}" for row in range(len(inputs))], **lists)
+    rows = Rows(inputs, units=["index"] * len(inputs), numbers=list(range(start, start + len(inputs))), **lists)
     return replace(rows, domains=rows.domains and [_domain(plain(cell)) for cell in rows.domains])
 
 

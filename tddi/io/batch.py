@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from tddi.data.validation import tensors_in
+
 
 @dataclass(frozen=True, eq=False)
 class Batch:
@@ -68,6 +70,8 @@ class Batch:
         column = self.columns[name][:count] if name in self.columns else [None] * len(self)
         if isinstance(column, list):
             return column
+        if isinstance(tensors := tensors_in(column), np.ndarray):
+            return list(tensors)
         if not pa.types.is_timestamp(column.type):
             return column.to_pylist()
         # pyarrow imports pandas for nanoseconds and for time zones.
@@ -81,7 +85,7 @@ class Batch:
             # Few of them differ, so each is made once.
             coded = pa.concat_arrays(column.chunks).dictionary_encode()  # type: ignore[union-attr]
             if "" not in (names := coded.dictionary.to_pylist()):
-                return np.array(names, object)[np.from_dlpack(coded.indices)].tolist()
+                return np.array(names, object).take(np.from_dlpack(coded.indices).astype(int)).tolist()
         cells = self.cells(name)
         if set(map(type, cells)) - {str, int} or "" in cells:
             for row, cell in enumerate(cells):

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
-from urllib.parse import unquote
+from urllib.parse import parse_qsl
 
 from tddi.io.batch import Batch
 from tddi.io.errors import blaming, listed
@@ -79,7 +79,7 @@ def folder_batches(files: Sequence[File], domains_from_paths: bool) -> Iterator[
     for file, parts, top in zip(files, paths, tops, strict=True):
         suffix = suffix_of(file.name)
         # Spark and Hive write a column's value as a folder's name.
-        extra = dict(map(unquote, part.split("=", 1)) for part in parts[:-1] if "=" in part)
+        extra = dict(parse_qsl("&".join(parts[:-1]).replace("+", "%2B")))
         domain = top or (None if _SHARD.fullmatch(_stem(file.name)) else _stem(file.name))
         with blaming(file.name):
             if suffix == ".json":

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from os import PathLike
+from pathlib import Path
 from typing import Any, Literal
 
 from tddi.settings import check_count
@@ -108,6 +109,11 @@ def is_source(source: Any) -> bool:
     """Whether it has rows and columns, and is not a collection of sequences. A list of strings is one of those."""
     paths = source if isinstance(source, list | tuple) and source else [source]
     return isinstance(source, str) or is_table(source) or all(isinstance(path, PathLike) for path in paths)
+
+
+def as_source(names: str | list[str]) -> Any:
+    """What a command was given, in a form that cannot be taken for texts."""
+    return names if isinstance(names, str) else list(map(Path, names))
 
 
 def name_of(source: Any) -> str:

@@ -5,6 +5,7 @@ import os
 import sys
 import zipfile
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -40,9 +41,9 @@ def batches_of(
     file = partial(File, options=options, expected=expected, size=size)
     suffix = file_format and suffix_of(f"data.{file_format}")
     if source == "-":
-        # Not sys.stdin's own buffer, which would wait until it is full.
-        opener = partial(open, sys.stdin.fileno(), "rb", closefd=False)
-        return _file_batches(file(f"data.{file_format}", opener, is_pipe=True), domains_from_paths)
+        return _file_batches(
+            file(f"data.{file_format}", lambda: nullcontext(sys.stdin.buffer), is_pipe=True), domains_from_paths
+        )
     paths = [path for own in (source if isinstance(source, list | tuple) else [source]) for path in _paths(own)]
     if len(paths) == 1 and not paths[0].is_dir():
         (path,) = paths
@@ -95,6 +96,8 @@ def _file_batches(file: File, domains_from_paths: bool) -> Iterator[Batch]:
 
 
 def _table_batches(table: Any) -> Iterator[Batch]:
+    if isinstance(table, dict):
+        raise TypeError(f"data holds the splits {list(table)}; pass one of them")
     if hasattr(table, "iloc"):
         for start in range(0, len(table), MOST_ROWS):
             part = table.iloc[start : start + MOST_ROWS]

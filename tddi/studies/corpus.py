@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from tddi.data.sequences import Sequences
 from tddi.data.synthetic import synthetic_recipes
 from tddi.data.tokenizer import RECIPE_TOKENIZER
 from tddi.data.validation import flatten
+from tddi.io.layout import Columns, name_of
 from tddi.io.tables import read_documents
 
 _DOCUMENTS_AT_ONCE = 4096
@@ -34,11 +36,11 @@ class Corpus:
         return int(self.recipes[-1]) + 1
 
 
-def load_corpus(source: str | Path | None, column: str | None = None) -> Corpus:
+def load_corpus(source: Any, column: str | None = None, options: Columns | None = None) -> Corpus:
     """Read and tokenise a source as the paper does; without one, the built-in synthetic recipes."""
     if source is None and column is not None:
         raise ValueError("--column needs --data: the built-in corpus has no columns")
-    documents = iter(synthetic_recipes()) if source is None else read_documents(source, column)
+    documents = iter(synthetic_recipes()) if source is None else read_documents(source, column, options)
     parts: list[Sequences] = []
     sentence_counts: list[int] = []
     while some := list(islice(documents, _DOCUMENTS_AT_ONCE)):
@@ -47,6 +49,6 @@ def load_corpus(source: str | Path | None, column: str | None = None) -> Corpus:
         parts.append(Sequences(RECIPE_TOKENIZER.keys(words).astype(np.int16), lengths))
         sentence_counts += map(len, recipes)
     if not sentence_counts:
-        raise ValueError(f"{source}: holds no words")
-    name = "built-in synthetic recipes" if source is None else Path(source).name
+        raise ValueError(f"{name_of(source)}: holds no words")
+    name = "built-in synthetic recipes" if source is None else Path(name_of(source)).name
     return Corpus(name, source is None, Sequences.join(parts), np.arange(len(sentence_counts)).repeat(sentence_counts))

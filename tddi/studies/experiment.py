@@ -18,7 +18,7 @@ from tddi.studies.settings import ExperimentSettings
 
 
 def experiment(
-    data: str | Path | None = None,
+    data: Any = None,
     *,
     out: str | Path | None = None,
     device: str = "auto",
@@ -29,7 +29,7 @@ def experiment(
     """Learn domains one after another, and measure routing, accuracy and forgetting.
 
     Args:
-        data: What `tddi.read` reads. Without it, a built-in synthetic corpus.
+        data: What `tddi.read` reads, a `DataFrame` or a `Dataset`. Without it, a built-in synthetic corpus.
             With `shift="natural"`, data with a domain column, or a folder that holds `train.*` and `test.*`.
         out: A folder for `results.json`, `report.html`, `model/` and `tensorboard/`; by default, no files.
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
@@ -40,14 +40,18 @@ def experiment(
     Returns:
         What `results.json` holds.
     """
-    checked = ExperimentSettings(data=data, **settings)  # type: ignore[arg-type]
+    checked = ExperimentSettings(data=data, **settings)
     folder = None if out is None else Path(out)
     curves = None if folder is None else folder / "tensorboard"
     natural = checked.shift == "natural"
     own_parts(checked)  # a wrong import path should fail before the data is read
     clock = Clock()
     with clock("read"):
-        source: Any = read_natural(checked) if natural else load_corpus(checked.data, checked.column)
+        source: Any = (
+            read_natural(checked, data, settings.get("test"))
+            if natural
+            else load_corpus(data, checked.column, checked.columns)
+        )
     if curves is not None:
         curves.mkdir(parents=True, exist_ok=True)  # an unusable folder should fail before training
     earlier_curves = [] if curves is None else list(curves.glob("events.out.tfevents.*"))

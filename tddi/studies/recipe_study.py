@@ -60,7 +60,9 @@ def new_router(settings: ExperimentSettings, **options: Any) -> DomainRouter:
 def _arguments(settings: ExperimentSettings) -> dict[str, Any]:
     tokenizer = None if settings.shift == "natural" else RECIPE_TOKENIZER
     sizes = {"width": settings.width, "seed": settings.seed, "training": settings.training}
-    return {**sizes, "tokenizer": tokenizer, **own_parts(settings)}
+    # Natural data has been given its layout as it was read.
+    form = {"kind": settings.kind, "channels_first": None if settings.channels_first is None else False}
+    return {**sizes, **form, "tokenizer": tokenizer, **own_parts(settings)}
 
 
 def pretrain(model: TDDI, benchmark: Benchmark, clock: Clock) -> None:

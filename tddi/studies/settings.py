@@ -1,13 +1,12 @@
 """What can be set on an experiment and on a sweep."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from itertools import product
 from typing import Any, Literal
 
-from tddi.io.layout import Columns
-from tddi.settings import Preset, Settings, Shift, Training, check_choice, check_count, check_positive
+from tddi.io.layout import Columns, name_of
+from tddi.settings import Kind, Preset, Settings, Shift, Training, check_choice, check_count, check_positive
 
 _Task = Literal["classes", "regression"]
 Fault = Literal["turned", "rewired", "mixed"]
@@ -21,6 +20,7 @@ SWEPT = {
     "widths": "width",
     "seeds": "seed",
 }
+_OF_READING = ("encoding", "delimiter", "sheet", "hub_config", "split")
 _FOR_RECIPES = ("column", "context_tokens", "pretrain_share", "shortest", "preset", "domains", "target_free")
 
 
@@ -66,7 +66,7 @@ class _Study:
 
     def __post_init__(self) -> None:
         if self.data is not None:
-            object.__setattr__(self, "data", os.fspath(self.data))
+            object.__setattr__(self, "data", name_of(self.data))
         if isinstance(self.training, dict):
             object.__setattr__(self, "training", Training(**self.training))
         for name in PART_NAMES:
@@ -88,6 +88,8 @@ class _Natural(Columns):
     Args:
         target: The column to predict. By default target, tags or label; '' measures routing alone.
         task: By default, targets with decimals are real numbers and others are classes.
+        kind: Whether lists of whole numbers are tokens or the readings of one channel, which are vectors.
+        channels_first: Whether an array in the data is [channels, steps], and not [steps, features].
         test: The test data. By default test.* beside a folder's train.*, or else the end of each domain.
         shots: Train on this many rows of each domain, drawn by the seed. By default on all.
         orders: How many orders of the domains to learn: the data's own, smallest first, then random ones.
@@ -102,6 +104,8 @@ class _Natural(Columns):
 
     target: str | None = None
     task: _Task | None = None
+    kind: Kind | None = None
+    channels_first: bool | None = None
     test: str | None = None
     shots: int | None = None
     orders: int = 1
@@ -158,7 +162,7 @@ class ExperimentSettings(_Study, _Natural):
         if self.shift == "natural":
             self._check_natural()
         else:
-            self._refuse([option.name for option in fields(_Natural)], "needs --shift natural")
+            self._refuse([own.name for own in fields(_Natural) if own.name not in _OF_READING], "needs --shift natural")
             check_positive("pretrain_share + test_share", self.pretrain_share + self.test_share, below=1)
 
     def _check_natural(self) -> None:
@@ -185,7 +189,7 @@ class ExperimentSettings(_Study, _Natural):
         if self.contexts is not None and self.orders > 1:
             raise ValueError("a stream has no order of domains; with --contexts, set --orders 1")
         if self.test is not None:
-            object.__setattr__(self, "test", os.fspath(self.test))
+            object.__setattr__(self, "test", name_of(self.test))
         for name in ("encoder", "rival_encoder"):
             if not isinstance(getattr(self, name), str | None):
                 raise TypeError(f"{name} must be the name or the folder of a Hugging Face model")

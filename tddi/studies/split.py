@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from tddi.io.layout import Columns
-from tddi.io.roles import find_column
+from tddi.io.errors import blaming
+from tddi.io.layout import Columns, name_of
+from tddi.io.roles import expected_names, find_column
 from tddi.io.rows import Rows, read_rows
-from tddi.io.tables import read
+from tddi.io.sources import batches_of
 
 _USUAL_TARGETS = ("target", "tags", "label")
 
@@ -61,17 +62,18 @@ class Split:
 
 
 def read_split(
-    source: str, columns: Columns, test_source: str | None = None, test_share: float = 0.1, task: str | None = None
+    source: Any, columns: Columns, test_source: Any = None, test_share: float = 0.1, task: str | None = None
 ) -> Split:
     """Read a folder's `train.*` and `test.*`, or one source; without a test source, hold out each domain's end.
 
     Empty sequences are left out.
     """
-    name = Path(source).expanduser().resolve().name
+    name = Path(name_of(source)).expanduser().resolve().name
     if train_source := _file_in(source, "train"):
-        source, test_source = train_source, test_source or _file_in(source, "test")
+        source, test_source = train_source, _file_in(source, "test") if test_source is None else test_source
     if columns.target is None:
-        present = read(source).column_names
+        with blaming(source):
+            present = next((own.columns for own in batches_of(source, columns, expected_names(columns, columns))), {})
         columns = replace(columns, target=next(filter(None, (find_column(present, n) for n in _USUAL_TARGETS)), None))
     train = _read(source, columns, task=task)
     task = task or ("regression" if _has_real_targets(train) else "classes")
@@ -83,7 +85,7 @@ def read_split(
         per_step = any(isinstance(target, list) for target in train.targets or ())
         test = _read(test_source, columns, task=task, per_step=per_step)
     split = Split(name, train, test, is_regression=task == "regression")
-    _check_domains(split, source, test_source)
+    _check_domains(split, name_of(source), None if test_source is None else name_of(test_source))
     return split
 
 
@@ -111,17 +113,17 @@ def _has_real_targets(rows: Rows) -> bool:
     return any(np.asarray(target).dtype.kind == "f" for target in rows.targets or ())
 
 
-def _file_in(source: str, stem: str) -> str | None:
-    found = sorted(Path(source).expanduser().glob(f"{stem}.*")) if source else []
+def _file_in(source: Any, stem: str) -> str | None:
+    found = sorted(Path(source).expanduser().glob(f"{stem}.*")) if isinstance(source, str | Path) and source else []
     if len(found) > 1:
         raise ValueError(f"{source} holds both {found[0].name} and {found[1].name}; name one with --data or --test")
     return str(found[0]) if found else None
 
 
-def _read(source: str, columns: Columns, **reading: Any) -> Rows:
+def _read(source: Any, columns: Columns, **reading: Any) -> Rows:
     rows = read_rows(source, columns, **reading)
     if rows.domains is None:
-        raise ValueError(f"{source}: there is no column 'domain'; name the column of domains with --domain")
+        raise ValueError(f"{name_of(source)}: there is no column 'domain'; name the column of domains with --domain")
     return rows.select(row for row, sequence in enumerate(rows.inputs) if not _is_empty(sequence))
 
 

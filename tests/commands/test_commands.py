@@ -193,7 +193,7 @@ def test_a_live_pipe_is_answered_lightly_until_its_reader_leaves():
         assert process.wait(60) == 0
     lines = Path("log").read_text().splitlines()
     assert all(line.startswith(("import time:", "tddi: note: router cannot tell what is unknown")) for line in lines)
-    assert not {line.split("|")[-1].strip() for line in lines} & {"datasets", "lightning", "pandas", "pyarrow"}
+    assert not {line.split("|")[-1].strip() for line in lines} & {"datasets", "lightning", "pandas"}
 
 
 @pytest.mark.parametrize(("model", "renames"), [("new", 0), ("new", 1), ("new", 2), ("router", 1), ("router", 2)])

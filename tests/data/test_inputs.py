@@ -50,7 +50,6 @@ def test_a_string_and_its_tokens_are_the_same_sequence():
         ([[1], [2.5]], r"inputs\[1\] holds the float 2.5"),
         ([["a"], [1]], r"inputs\[1\] holds the int 1"),
         ([[2**70]], "64 bits"),
-        (iter([[1]]), "pass a list"),
         ({"text": ["a"]}, "pass a list"),
         (Dataset.from_dict({"text": ["a"]}), "one of its columns"),
     ],

@@ -76,7 +76,7 @@ def test_routing_figures_are_scikit_learns(router, table, results):
     assert pairs == Counter(zip(truth[wrong], np.array(routing.domains)[wrong], strict=True))
     for pair in results["confusions"]:
         for example in pair["examples"]:
-            row = int(example["place"].split()[1])
+            row = int(example["place"].removeprefix("row ")) - 1
             assert (example["input"], pair["domain"], pair["context"]) == (*table.iloc[row], routing.domains[row])
     accuracy, confidence = calibration_curve(~wrong, routing.probabilities.max(1), n_bins=10)
     bins = pd.DataFrame(results["calibration"]["bins"])
@@ -208,7 +208,7 @@ def test_a_common_confusion_keeps_its_examples_among_many_rare_ones():
         (["a"], {"targets": ["a"]}, "only routes"),
         (["a"], {"domain": "a"}, "no columns to name"),
         (np.zeros((2, 3)), {"domains": ["a", "a"]}, "ambiguous"),
-        (pd.DataFrame({"text": ["a"], "intent": ["a"]}), {}, "which column holds the domain"),
+        (pd.DataFrame({"text": ["a"], "intent": ["a"]}), {}, "no domains to score against"),
         (pd.DataFrame({"text": ["a"]}), {"domain": "intent"}, "no column 'intent'"),
         (pd.DataFrame({"text": ["a"]}), {"domains": ["a"]}, "name a column with domain="),
         (datasets.DatasetDict(), {}, "pass one of them"),

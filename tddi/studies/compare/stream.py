@@ -17,7 +17,7 @@ from tddi.io.layout import Rows
 from tddi.statistics.moments import standard_scale
 from tddi.studies.benchmark import make_benchmark
 from tddi.studies.compare.settings import CompareSettings
-from tddi.studies.corpus import load_corpus
+from tddi.studies.corpus import Corpus, load_corpus
 from tddi.studies.natural.experiment import read_natural
 from tddi.studies.split import Split, held_out_ends, sequence_labels
 
@@ -98,14 +98,16 @@ class Stream:
             yield from (lesson.inputs.values, lesson.inputs.lengths, lesson.labels)
 
 
-def make_stream(settings: CompareSettings) -> Stream:
+def make_stream(settings: CompareSettings, data: Any = None, test: Any = None) -> Stream:
     names = ("width", "seed", "steps", "batch_size", "memory", "buckets", "training")
     shared = {name: getattr(settings, name) for name in names} | {"task_given": settings.scenario == "task"}
-    return (_natural if settings.shift == "natural" else _recipes)(settings, shared)
+    data, test = (settings.data if data is None else data), (settings.test if test is None else test)
+    if settings.shift == "natural":
+        return _natural(read_natural(settings, data, test), settings, shared)
+    return _recipes(load_corpus(data, settings.column, settings.columns), settings, shared)
 
 
-def _recipes(settings: CompareSettings, shared: dict[str, Any]) -> Stream:
-    corpus = load_corpus(settings.data, settings.column)
+def _recipes(corpus: Corpus, settings: CompareSettings, shared: dict[str, Any]) -> Stream:
     benchmark = make_benchmark(corpus, settings)
     words = Counter(benchmark.pretraining.labels.tolist()).most_common()
     numbers = {word: rank for rank, (word, _) in enumerate(words)}
@@ -115,8 +117,7 @@ def _recipes(settings: CompareSettings, shared: dict[str, Any]) -> Stream:
     return Stream(corpus.name, corpus.synthetic, benchmark.names, setup, lessons[1:], test)
 
 
-def _natural(settings: CompareSettings, shared: dict[str, Any]) -> Stream:
-    split = read_natural(settings)
+def _natural(split: Split, settings: CompareSettings, shared: dict[str, Any]) -> Stream:
     if split.train.targets is None:
         raise ValueError(f"{split.name}: a comparison needs a column to predict; name it with --target")
     if split.is_regression:

@@ -28,7 +28,7 @@ _CHOICES = {"data", "test", "methods", "method_settings", "tune", "tune_stages"}
 
 
 def compare(
-    data: str | Path | None = None,
+    data: Any = None,
     *,
     out: str | Path | None = None,
     workers: int | None = None,
@@ -52,14 +52,14 @@ def compare(
         `rows`, as in `results.csv`; each row's accuracy matrix in `matrices`; the `method_settings` that were used
         and their `tuning`; and the causes of `skipped` methods and of `failures`.
     """
-    checked = CompareSettings(data=data, **settings)  # type: ignore[arg-type]
+    checked = CompareSettings(data=data, **settings)
     for name in [*(checked.methods or ()), *checked.method_settings]:
         settings_of(name, checked.method_settings.get(name, {}))  # a mistake should fail once, and early
     if workers is not None:
         check_count("workers", workers)
     if scheduler is None:
         choose_device(device)
-    stream = make_stream(checked)
+    stream = make_stream(checked, data, settings.get("test"))
     skipped = {name: why for name in checked.methods or DEFAULT if (why := find(name).obstacle(stream.setup))}
     if checked.methods and skipped:
         raise ValueError("; ".join(f"{name} does not apply here: {why}" for name, why in skipped.items()))

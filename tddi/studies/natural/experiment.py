@@ -5,6 +5,8 @@ from typing import Any
 
 from sklearn.metrics import confusion_matrix
 
+from tddi.data.inputs import Expected, pack_inputs
+from tddi.data.tokenizer import Tokenizer
 from tddi.studies.curriculum import Model
 from tddi.studies.natural.evaluation import Trial
 from tddi.studies.natural.parts import EncodedOnce
@@ -15,9 +17,16 @@ from tddi.studies.settings import ExperimentSettings
 from tddi.studies.split import Split, read_split, sequence_labels
 
 
-def read_natural(settings: ExperimentSettings) -> Split:
+def read_natural(settings: ExperimentSettings, data: Any, test: Any) -> Split:
     """The data, once it is known to suit the settings."""
-    split = read_split(str(settings.data), settings.columns, settings.test, settings.test_share, settings.task)
+    split = read_split(data, settings.columns, test, settings.test_share, settings.task)
+    if settings.channels_first or settings.kind == "vectors":
+        expected = Expected("vectors", channels_first=bool(settings.channels_first))
+        train, test = (
+            replace(own, inputs=list(pack_inputs(own.inputs, Tokenizer(), expected)[0]))
+            for own in (split.train, split.test)
+        )
+        split = replace(split, train=train, test=test)
     split = replace(split, test=split.sample(settings.test_sentences, settings.seed))
     if settings.shots is not None:
         split = split.with_shots(settings.shots, settings.seed)
