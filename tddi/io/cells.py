@@ -2,6 +2,8 @@
 
 import ast
 import json
+import re
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +16,7 @@ from tddi.data.validation import COUNTS_OR_CLASSES, may_be_counts
 from tddi.io.batch import Batch
 
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+_NUMERAL = re.compile(r"[-+\N{MINUS SIGN}]?(\d+[.,]?\d*|[.,]\d+|\d{1,3}([.,\s]\d{3})+[.,]\d+)([eE][-+]?\d+)?")
 _GAP = r"^(?i:|nan|n/?a|null|none|#n/a)$"
 _LARGEST = float(np.finfo(np.float32).max)
 _NOT_STEPS = "expected a list of numbers for each step, all of one length"
@@ -36,7 +39,9 @@ class Numbers:
                 if other in str(cell)
                 else ""
             )
-            fix = fix or "delete the row if it holds units" * (row == 0 and not any(map(str.isdigit, str(cell)[:1])))
+            fix = fix or "delete the row if it holds units" * bool(
+                row == 0 and np.isnan(values[0]) and not any(map(str.isdigit, str(cell)[:1]))
+            )
             raise batch.fault(row, name, f"{cell!r} is not a plain, finite number; {fix}".removesuffix("; "))
         return values
 
@@ -147,19 +152,28 @@ def read_targets(batch: Batch, name: str, task: str | None, numbers: Numbers) ->
     cells = [cell.tolist() if isinstance(cell, np.ndarray) else cell for cell in batch.labels(name, lists_too=True)]
     if list in map(type, cells):
         return cells
-    if task is None and bool not in map(type, cells):
-        values = Numbers(numbers.mark).values(batch, name)[0]
-        numerals = [str(cell) for cell, value in zip(cells, values.tolist(), strict=True) if value == value]
-        # Mostly, not wholly: a stray `n/a` among measurements is an error, not a reason to make classes of them.
-        if len(numerals) > len(cells) / 2 and (
-            decimal := next((own for own in numerals if "." in own or "," in own), None)
-        ):
-            if not batch.delimiter and decimal in cells:
-                cause = f"{decimal!r} is a number stored as text; give --task regression, or classes if it is a label"
-                raise batch.fault(cells.index(decimal), name, cause)
-            task = "regression"
-        elif batch.delimiter and len(numerals) == len(cells) and may_be_counts(set(values.tolist())):
-            raise ValueError(f"column {name!r} {COUNTS_OR_CLASSES}, so give --task classes or --task regression")
+    task = task or _task_of(batch, name, cells)
     if task == "regression":
         return numbers(batch, name).tolist()
     return [cell if isinstance(cell, str | int | float) else str(cell) for cell in cells]
+
+
+def _task_of(batch: Batch, name: str, cells: list[Any]) -> str | None:
+    """Mostly numbers will do: a stray `n/a` among measurements is an error, not a reason to make classes of them."""
+    counts = Counter(cells)
+    numerals = [cell for cell in counts if _NUMERAL.fullmatch(str(cell))]
+    if 2 * sum(map(counts.__getitem__, numerals)) <= len(cells):
+        return None
+    if (decimal := next((cell for cell in numerals if {*str(cell)} & {*".,"}), None)) is None:
+        if (
+            batch.delimiter
+            and numerals == [*counts]
+            and all(own.lstrip("-").isdecimal() for own in numerals)
+            and may_be_counts({*map(int, numerals)})
+        ):
+            raise ValueError(f"column {name!r} {COUNTS_OR_CLASSES}, so give --task classes or --task regression")
+        return None
+    if isinstance(decimal, str) and not batch.delimiter:
+        cause = f"{decimal!r} is a number stored as text; give --task regression, or classes if it is a label"
+        raise batch.fault(cells.index(decimal), name, cause)
+    return "regression"

@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, compress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -19,6 +19,7 @@ from tddi.io.batch import Batch
 from tddi.io.delimited import delimited_batches
 from tddi.io.errors import listed
 from tddi.io.files import File
+from tddi.io.header import MOST_HEADER_LINES
 from tddi.io.records import json_batches, line_batches
 
 _WORD_FIELDS = ("tokens", "lemmas", "upos", "xpos", "feats", "heads", "deprels", "deps", "misc")
@@ -108,7 +109,7 @@ def _parquet(file: File) -> Iterator[Batch]:
 
 
 def _workbook(file: File) -> Iterator[Batch]:
-    """A sheet is read as the CSV file that it would be saved as."""
+    """A sheet is read as the CSV file that it would be saved as. Of several, it is the one with an expected column."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
@@ -117,6 +118,10 @@ def _workbook(file: File) -> Iterator[Batch]:
     except CalamineError as error:
         raise ValueError(f"not a valid workbook ({error})") from error
     chosen = [own for name, own in sheets.items() if (file.options.sheet or name).casefold() == name.casefold()]
+    if len(chosen) > 1:
+        heads = (chain(*own.to_python(nrows=MOST_HEADER_LINES)) for own in chosen)
+        named = [any(str(cell).strip().casefold() in file.expected for cell in cells) for cells in heads]
+        chosen = list(compress(chosen, named))
     if sheets and len(chosen) != 1:
         raise ValueError(f"choose one of the sheets {listed(sheets)} with --sheet")
     rows = (row for sheet in chosen for row in sheet.to_python(skip_empty_area=False))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 _DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\x1f"
-_MOST_LINES = 12
+MOST_HEADER_LINES = 12
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,9 @@ def find_header(
     delimiters = given.replace("\\t", "\t") if given else "".join(dict.fromkeys(usual + _DELIMITERS))
     content, lines, found = b"", [""], None
     # A pipe need not send more than a header that names an expected column.
-    while not found and len(lines) < _MOST_LINES and (block := next(blocks, b"")):
+    while not found and len(lines) < MOST_HEADER_LINES and (block := next(blocks, b"")):
         content += block
-        lines = [line.decode() for line in content.split(b"\n", _MOST_LINES)[:-1]]
+        lines = [line.decode() for line in content.split(b"\n", MOST_HEADER_LINES)[:-1]]
         found = _named(lines, delimiters, expected)
     titles, delimiter = found or _widest_first(lines, delimiters, bool(given))
     names = _cells(lines[titles], delimiter)

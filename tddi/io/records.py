@@ -50,12 +50,14 @@ def _uniform_lines(block: bytes, count: int, before: int) -> Batch | None:
 
 
 def _any_lines(lines: list[str], before: int) -> Batch:
+    if any(line.startswith("[") for line in lines):
+        raise ValueError("a line starts an array, not an object; a JSON array needs the suffix .json")
     try:
         items = json.loads("[" + ",\n".join(line if line.strip() else "null" for line in lines) + "]")
     except json.JSONDecodeError as error:
         raise _invalid(error, before + error.lineno) from error
-    if len(items) != len(lines) or list in map(type, items):
-        raise ValueError("a line must hold one object; a JSON array needs the suffix .json")
+    if len(items) != len(lines):
+        raise ValueError("each line must hold one whole object")
     return Batch.of_records(_records(items, "line", before), before, "line")
 
 

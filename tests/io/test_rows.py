@@ -197,6 +197,7 @@ XY, AT = {"channels": "x,y"}, {"time": "at"}
         ("a.csv", "tokens,n\n['a' 'b'],1\n", {}, "line 2, column 'tokens': expected a list"),
         ("a.csv", "text,at\na,01/02/2024\n", AT, "line 2.*ambiguous; give --time_format dmy or mdy$"),
         ("a.csv", "text,at\na,13/02/2024\nb,02/13/2024\n", AT, "line 3.*the column's order, dmy"),
+        ("a.csv", 'text,target\na,"1,5"\nb,"1 234,5"\n', {}, "line 2, column 'target'.*--decimal ,"),
         ("a.csv", "text,at\na,081109\n", AT, "'081109' is ambiguous.*ymd"),
         ("a.csv", "text,at\na,202402\n", AT, "'202402' is ambiguous.*%Y%m"),
         ("a.csv", "text,at\na,31012024\n", AT, "ambiguous.*dmy"),

@@ -97,6 +97,7 @@ def test_a_workbook_reads_like_its_csv():
     ):
         book.active.append(row)
     book.create_sheet("blank")
+    book.create_sheet("notes", 0).append(["Exported today"])
     book.save("a.xlsx")
     rows = read_rows("a.xlsx", Columns(time="at"))
     assert (rows.inputs, rows.domains, rows.numbers) == (TEXTS, ["7", "007"], [4, 5])
