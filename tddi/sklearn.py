@@ -133,7 +133,7 @@ class DomainClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.string = tags.input_tags.three_d_array = True
+        tags.input_tags.string = tags.input_tags.three_d_array = tags.input_tags.allow_nan = True
         return tags
 
     def _is_matrix(self, X: Any, y: np.ndarray) -> bool:
@@ -150,7 +150,7 @@ class DomainClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
                 raise ValueError(
                     'X has rows of different lengths, but was read as features; for ids pass kind="tokens"'
                 )
-            return validate_data(self, X, reset=reset, dtype=(np.float64, np.float32))[:, None]
+            return validate_data(self, X, reset=reset, dtype=(np.float64, np.float32), ensure_all_finite="allow-nan")[:, None]
         # A `ColumnTransformer` hands over texts as a table of one column.
         is_column = getattr(X, "shape", ())[1:] == (1,) and np.asarray(X).dtype.kind in "OU"
         return np.asarray(X)[:, 0] if is_column else X

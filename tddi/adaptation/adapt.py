@@ -1,5 +1,6 @@
 """Choose the way to adapt that suits a model's inputs."""
 
+from dataclasses import replace
 from types import ModuleType
 
 from threadpoolctl import threadpool_limits
@@ -14,6 +15,7 @@ def adapted(request: Request, or_headless: bool) -> Context:
     With `or_headless`, failing gives a context that only routes, or leaves one that has a head as it is.
     """
     way = _way(request)
+    request = replace(request, inputs=request.variant.completed(request.inputs, request.old, request.others.values()))
     # The search alternates small products in NumPy, SciPy and torch, whose pools of threads would wait for each other.
     with threadpool_limits(1, "blas"):
         try:

@@ -69,7 +69,7 @@ def exact_and_loose_hashes(sequences: Sequences) -> np.ndarray:
     exact = _whole_of_rows(sequences, (sequences.values + np.float64(0)).view(np.int64))
     if (features := sequences.values.shape[1]) < _LEAST_FEATURES_OF_AN_EMBEDDING:
         return np.column_stack([exact, exact])
-    values = np.arcsinh(sequences.values, dtype=np.float64)
+    values = np.nan_to_num(np.arcsinh(sequences.values, dtype=np.float64), copy=False)
     values -= values.mean(1, keepdims=True)
     norms = np.linalg.norm(values, axis=1, keepdims=True).clip(1e-300)
     signs = np.sign(_mixed(np.arange(features * _BANDS))).reshape(features, _BANDS)
@@ -127,7 +127,7 @@ class _Projections(Fingerprints):
         rng, channels = np.random.RandomState(0), sequences.values.shape[1]  # its numbers never change
         of_channels, of_steps = (rng.normal(size=(count, _PROJECTIONS)) for count in (channels, _PERIOD))
         # The inverse hyperbolic sine keeps a column of large numbers from hiding the others.
-        steps = np.arcsinh(sequences.values, dtype=np.float64) @ of_channels
+        steps = np.nan_to_num(np.arcsinh(sequences.values, dtype=np.float64), copy=False) @ of_channels
         rows = np.add.reduceat(steps * np.sign(of_steps)[sequences.positions % _PERIOD], sequences.starts)
         rows, few = rows.astype(np.float32), sequences.lengths * channels < _LEAST_VALUES
         rows[few] = _short(rows[few].view(np.int32).sum(1, keepdims=True) + np.arange(_PROJECTIONS)) / 2**31

@@ -18,6 +18,7 @@ class Sequences:
     `values` holds a token's key or a vector for each step. For text, `words` gives the word of each key, and
     `embeddings` holds a sentence encoder's vector for each row. A piece of a sequence keeps the whole one's.
     `shares` is less than 1 at the tokens of a long unbroken string, such as a link, and None if there are no such.
+    A missing value of a vector is NaN. Once a model has put a number there, it is marked in `filled`.
 
     >>> packed = Sequences(np.array([7, 8, 9]), lengths=np.array([2, 1]))
     >>> packed.windows((-1, 0)).tolist()
@@ -29,6 +30,7 @@ class Sequences:
     words: Mapping[int, str] | None = None
     embeddings: np.ndarray | None = None
     shares: np.ndarray | None = None
+    filled: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -40,6 +42,11 @@ class Sequences:
     def size(self) -> int:
         """The number of steps."""
         return len(self.values)
+
+    @cached_property
+    def has_gaps(self) -> bool:
+        """Whether some value of a vector is missing, and so NaN."""
+        return self.values.ndim > 1 and bool(np.isnan(self.values.min(initial=0)))
 
     @cached_property
     def ends(self) -> np.ndarray:
@@ -96,9 +103,8 @@ class Sequences:
     ) -> Sequences:
         """Some steps, as sequences of these lengths. With `rows`, each keeps the embedding of that row."""
         embeddings = None if self.embeddings is None or rows is None else self.embeddings[rows]
-        return Sequences(
-            self.values[steps], lengths, self.words, embeddings, None if self.shares is None else self.shares[steps]
-        )
+        shares, filled = (None if own is None else own[steps] for own in (self.shares, self.filled))
+        return Sequences(self.values[steps], lengths, self.words, embeddings, shares, filled)
 
     def select(self, rows: np.ndarray | slice) -> Sequences:
         return self.rearranged(self.steps_of(rows), self.lengths[rows], rows)

@@ -28,7 +28,7 @@ class RegimeEvents(Events):
     """Each step's regime in a mixture that is fitted to the window."""
 
     def __init__(self, window: Observations, variant: Vectors) -> None:
-        inputs = window.inputs
+        inputs = variant.completed(window.inputs, None, ())
         processor = variant.processor_of(inputs, np.random.default_rng(0), regimes=min(_REGIMES, 1 + inputs.size // 50))
         windows = variant.windows(processor.scale, inputs, processor.lags)
         # A sequence's first steps count as its first whole window.
@@ -77,7 +77,7 @@ def _excess(old: Snapshot, piece: Sequences) -> float:
     """A low estimate of how many more nats a step `piece` costs under an old context than under one of its own."""
     if piece.size < LEAST_STEPS:
         return 0.0
-    variant = cast(Vectors, old.variant)
+    variant, piece = cast(Vectors, old.variant), old.discrepancy.filled(piece)
     halves, differences = (piece.span(0, piece.size // 2), piece.span(piece.size // 2, piece.size)), []
     for scored, fitted in (halves, halves[::-1]):
         own = variant.counted_context(Examples(fitted, np.zeros(fitted.size)), [], np.random.default_rng(0))

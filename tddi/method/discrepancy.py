@@ -10,6 +10,7 @@ from tddi.data.sequences import Sequences
 from tddi.devices import inference
 from tddi.method.context import Context
 from tddi.method.evidence import evidence, repeats_are_usual
+from tddi.method.filling import filled
 from tddi.method.shared import Shared
 from tddi.method.terms.profile import ProfileScorer, profiles
 from tddi.method.terms.term import Chunk, Hypotheses, StepScorer
@@ -48,6 +49,10 @@ class Discrepancy:
     def sequence_scorers(self) -> dict[str, Any]:
         """Solving a read-out takes time, and a stream needs none."""
         return self._scorers(per_step=False)
+
+    def filled(self, sequences: Sequences) -> Sequences:
+        """Without gaps, which no term can read."""
+        return filled(sequences, [context.processor for context in self.contexts]) if sequences.has_gaps else sequences
 
     def temperatures(self, lengths: np.ndarray) -> np.ndarray:
         """The profile's, for a model that has one."""

@@ -13,6 +13,7 @@ from tddi.devices import inference
 from tddi.method.action_model import pool
 from tddi.method.context import Context
 from tddi.method.direct_heads import direct_head_of
+from tddi.method.filling import filled
 from tddi.method.head import read_out
 from tddi.method.shared import Shared
 from tddi.statistics.affine import applied
@@ -22,6 +23,7 @@ _STEPS_AT_ONCE = 1024
 
 def mapped(context: Context, sequences: Sequences) -> Sequences:
     """The inputs as the context's heads read them: the frames of an adapted signal go through its map."""
+    sequences = filled(sequences, [context.processor])
     if sequences.values.ndim < 2 or "matrix" not in context.input_map:
         return sequences
     return sequences.holding(applied(context.input_map["matrix"], sequences.values))
@@ -29,7 +31,7 @@ def mapped(context: Context, sequences: Sequences) -> Sequences:
 
 def macro_states(shared: Shared, context: Context, sequences: Sequences) -> list[np.ndarray]:
     # Without an ActionModel they are innovations, which are of the raw frames.
-    sequences = sequences if shared.action_model is None else mapped(context, sequences)
+    sequences = filled(sequences, [context.processor]) if shared.action_model is None else mapped(context, sequences)
     with inference(shared.device):
         return list(sequences.holding(context.processor.states(shared, sequences).cpu().numpy()))
 

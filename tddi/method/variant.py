@@ -128,6 +128,10 @@ class Variant(ABC):
         """False for a context of single vectors."""
         return True
 
+    def completed(self, inputs: Sequences, old: Context | None, others: Collection[Context]) -> Sequences:
+        """Inputs that a context is to learn, with their gaps filled."""
+        return inputs
+
     def corrected(self, context: Context, inputs: Sequences, targets: Targets) -> Context:
         """A context that began without targets, made ready to learn from these."""
         return context

@@ -1,5 +1,6 @@
 """The variant for signals and embeddings. A context follows from moments, which add up, and takes no gradient step."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Self
 
@@ -13,6 +14,7 @@ from tddi.method import action_model
 from tddi.method.center import PAST, Center, mixture_outputs, mixture_surprise
 from tddi.method.context import Context, group_of
 from tddi.method.direct_heads.of_sequences import SignalClassifier, SignalRegressor
+from tddi.method.filling import filled_by_fitting
 from tddi.method.head import RidgeHead
 from tddi.method.objective import VectorObjective
 from tddi.method.part import Ball, Part, Windowed, perceptron
@@ -105,7 +107,7 @@ class Vectors(Variant):
         if not self.loss_names:
             return self
         self._start_output(examples)
-        examples = Examples(_without_spikes(examples.inputs), examples.labels)
+        examples = Examples(_without_spikes(self.completed(examples.inputs, None, ())), examples.labels)
         train, held_out = hold_out(examples, HELD_OUT_STEPS, rng)
         train = train.select(train.inputs.starts < _MOST_PRETRAINING_STEPS)
         processor = self.processor_of(train.inputs, rng)
@@ -126,6 +128,12 @@ class Vectors(Variant):
         router.shared.to(self.shared.device)
         router.shared.center, router.shared.terms = self.shared.center, self.shared.terms
         return router
+
+    def completed(self, inputs: Sequences, old: Context | None, others: Collection[Context]) -> Sequences:
+        def fit(guess: Sequences) -> VectorProcessor:
+            return self.processor_of(guess, np.random.default_rng(0), old.processor if old else None)
+
+        return filled_by_fitting(inputs, fit, [own.processor for own in ([old] if old else others)])
 
     def split(self, examples: Examples, rng: np.random.Generator) -> tuple[Examples, Examples]:
         """One long recording is cut into enough pieces to hold some out."""

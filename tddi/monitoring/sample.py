@@ -69,7 +69,7 @@ class Scoring:
             inputs, _, targets = model._examples(rows.inputs, rows.targets, snapshot)
         routing = model.route(inputs)
         said = routing.best, routing.probabilities, routing.unknown, routing.discrepancy.min(1), routing.p_values
-        sample = Sample(inputs, *said, identities(inputs))
+        sample = Sample(snapshot.discrepancy.filled(inputs), *said, identities(inputs))
         if targets is not None:
             answers = pack_targets(model.predict(inputs, routing=routing), inputs, task=targets.task)
             sample = replace(sample, truth=self._numbers(targets, inputs), answers=self._numbers(answers, inputs))

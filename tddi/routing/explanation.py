@@ -78,7 +78,7 @@ class Explanation:
 
 def explained(discrepancy: Discrepancy, sequences: Sequences, routing: Routing, embed: Embed) -> list[Explanation]:
     """`routing` is the exact one of these sequences. `embed` gives the sentence embeddings of lists of words."""
-    ranked = routing.ranked(2)
+    sequences, ranked = discrepancy.filled(sequences), routing.ranked(2)
     pairs, rows = ranked[:, [0, -1]], np.arange(len(sequences))
     probabilities, unknown = np.take_along_axis(routing.probabilities, pairs, axis=1), routing.unknown
     # A context whose prior is 0 is no rival.

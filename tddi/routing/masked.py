@@ -23,7 +23,7 @@ def route_steps(discrepancy: Discrepancy, sequences: Sequences, mask: Mask) -> n
     """The best context of each step. Terms of whole sequences have read the token, and do not count."""
     if discrepancy.count == 1 or not sequences.size:
         return np.zeros(sequences.size, np.int64)
-    groups = sequences.cut(_LONGEST_PIECE).groups(max(1, _CELLS_AT_ONCE // discrepancy.count))
+    groups = discrepancy.filled(sequences).cut(_LONGEST_PIECE).groups(max(1, _CELLS_AT_ONCE // discrepancy.count))
     return np.concatenate([_best(discrepancy, group, mask) for group in groups])
 
 

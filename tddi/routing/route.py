@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tddi.data.gaps import observed_shares
 from tddi.data.sequences import Sequences
 from tddi.method.discrepancy import Discrepancy, Scores
 from tddi.routing.calibration import Calibration
@@ -20,16 +21,16 @@ class Judge:
     calibration: Calibration
     false_alarm_rate: float
 
-    def novelty(self, terms: Scores, best: np.ndarray, evidence: np.ndarray) -> dict[str, np.ndarray]:
-        """How novel each sequence is, even under its best context."""
+    def novelty(self, terms: Scores, best: np.ndarray, evidence: np.ndarray, observed: np.ndarray) -> dict[str, np.ndarray]:
+        """How novel each sequence is, even under its best context. Only the `observed` share of it is evidence."""
         signs = signs_of(self.discrepancy, terms, best, evidence)
-        return self.calibration.novelty(signs, evidence, self.false_alarm_rate)
+        return self.calibration.novelty(signs, evidence * observed, self.false_alarm_rate)
 
 
 def route(judge: Judge, sequences: Sequences) -> Routing:
-    discrepancy = judge.discrepancy
-    terms = discrepancy.sums(sequences)
+    discrepancy, sequences = judge.discrepancy, judge.discrepancy.filled(sequences)
+    terms, observed = discrepancy.sums(sequences), observed_shares(sequences)
     totals = discrepancy.of_sequences(terms, sequences.lengths)
-    temperature = judge.calibration.temperature(discrepancy, sequences.lengths)
-    novelty = judge.novelty(terms, totals.argmin(1), discrepancy.evidence(sequences))
+    temperature = judge.calibration.temperature(discrepancy, sequences.lengths) / observed
+    novelty = judge.novelty(terms, totals.argmin(1), discrepancy.evidence(sequences), observed)
     return Routing(judge.contexts, totals, temperature=temperature, **novelty)

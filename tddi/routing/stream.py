@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tddi.data.gaps import is_blank
 from tddi.data.sequences import Sequences
 from tddi.routing.route import Judge
 from tddi.routing.signs import Sign
@@ -49,12 +50,18 @@ class Stream:
         self._run = np.zeros((4, len(contexts)))
 
     def step(self, token: Any) -> Step:
-        """Take in one token or frame."""
-        packed = self._pack(token)
+        """Take in one token or frame. A frame counts as far as its values are there, and it may lack them all."""
+        features = self._discrepancy.shared.schema.features
+        blank = features and is_blank(token, features)
+        packed = Sequences(np.full((1, features), np.nan), np.ones(1, np.int64)) if blank else self._pack(token)
         self._recent.append((packed.values, packed.words))
         values, words = zip(*self._recent, strict=True)
         recent = Sequences(np.concatenate(values), np.array([len(values)]), packed.words and ChainMap(*words))
+        # A blank frame counts for nothing, so any numbers will do.
+        recent = recent.holding(np.zeros_like(recent.values)) if blank else self._discrepancy.filled(recent)
         chunk = self._discrepancy.chunk(recent, recent.lengths - 1)
+        if packed.has_gaps:
+            chunk.evidence = 1 - np.isnan(packed.values).mean(1, keepdims=True)
         terms = self._discrepancy.at(chunk, self._discrepancy.step_scorers)
 
         stayed = self._log_belief + self._log_stay

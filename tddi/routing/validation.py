@@ -30,7 +30,7 @@ def validated(
         rows = rows[~prints.select(rows).among(context.fingerprints)]
         checked[name] = replace(context, validation={})
         if len(rows):
-            own = inputs.select(np.random.default_rng(0).permutation(rows)[:MOST_TRIALS])
+            own = discrepancy.filled(inputs.select(np.random.default_rng(0).permutation(rows)[:MOST_TRIALS]))
             rivals = np.delete(np.arange(len(names)), column)
             checked[name].validation = trials_of(discrepancy, names, column, rivals, len(rivals), own)
             checked[name].temperature_losses = losses_with(np.zeros(0), discrepancy, column, own)
@@ -44,6 +44,7 @@ def validated(
 
 def sign_weights(discrepancy: Discrepancy, calibration: Calibration, unknown: Sequences) -> dict[str, float]:
     """The weights under which these sequences stand out most. The usual ones stay unless others are clearly better."""
+    unknown = discrepancy.filled(unknown)
     terms, evidence = discrepancy.sums(unknown), discrepancy.evidence(unknown)
     signs = signs_of(discrepancy, terms, discrepancy.of_sequences(terms, unknown.lengths).argmin(1), evidence)
     usual = {name: rule.weight for name, rule in calibration.variant.sign_rules.items() if rule.weight}

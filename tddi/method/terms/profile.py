@@ -13,6 +13,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from tddi.data.gaps import keeps_shape
 from tddi.data.sequences import Sequences
 from tddi.method.context import Statistics
 from tddi.method.terms.signal_signs import SignalSigns
@@ -218,6 +219,8 @@ class KernelProfile(Profile):
     lag_a_value: float = 3.0
 
     def fit(self, sequences: Sequences) -> Statistics:
+        if 0.5 <= (shaped := keeps_shape(sequences)).mean() < 1:
+            sequences = sequences.select(shaped)
         sketch = sketch_of(self.features(sequences), self.rank, standardised=True)
         return sketch | {"lengths": column_moments(np.log(sequences.lengths)[:, None])[:, 0]}
 
@@ -267,8 +270,9 @@ class _KernelScorer(ProfileScorer):
         self, sequences: Sequences, rows: np.ndarray, features: Any, scores: np.ndarray, column: int | None
     ) -> dict[str, Any]:
         columns = scores.argmin(1) if column is None else np.full(len(rows), column)
-        signs = self._measure(sequences.select(rows), features, columns, slack=column is None)
-        return {name: (values, columns) for name, values in signs.items()}
+        sequences = sequences.select(rows)
+        signs, shaped = self._measure(sequences, features, columns, slack=column is None), keeps_shape(sequences)
+        return {name: (np.where(shaped, values, np.nan), columns) for name, values in signs.items()}
 
 
 def _sketch_in(statistics: Statistics) -> Statistics:
