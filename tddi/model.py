@@ -29,13 +29,15 @@ class TDDI(Core):
     """A continual learner that infers each input's domain from the top down.
 
     `inputs` is a collection of sequences: strings, lists of strings, integer ids, or floats `[steps, features]`.
-    `targets` holds, for each sequence, one target or one per step: a label or a real number.
+    `targets` holds, for each sequence, one target or one per step: a label or a real number. The samples of a data
+    set, a loader or a generator can bring their own.
 
     Args:
         width: The size of a macro state: the bottleneck.
         seed: The same seed and data give the same model on the same machine and thread count.
         preset: `default`, or `paper` for the published architecture and losses.
         kind: `tokens` or `vectors`. By default it is inferred; with `vectors`, a flat sequence is one channel.
+        channels_first: Whether a sequence of vectors is `[channels, steps]`, as in aeon and sktime.
         task: `classes` or `regression`. By default strings and integers are classes, and fractions real numbers.
         encoder: The name of a Hugging Face model, whose sentence embeddings are read beside the text; or a frozen
             module or function that turns each sequence into vectors.
@@ -72,6 +74,7 @@ class TDDI(Core):
         *,
         preset: Preset = "default",
         kind: Kind | None = None,
+        channels_first: bool | None = None,
         task: Task | None = None,
         encoder: Encoder | str | None = None,
         mask_current: bool | None = None,
@@ -108,17 +111,18 @@ class TDDI(Core):
             kind,
             task,
             dict(weights or {}),
+            channels_first,
         )
         tokenizer = tokenizer or (RECIPE_TOKENIZER if preset == "paper" else Tokenizer(lowercase=masked))
         own_parts: dict[str, Any] = {"processor": processor, "center": center, "action_model": action_model}
         own_parts |= {"discrepancy": discrepancy, "encoder": encoder, "terms": terms}
         super().__init__(settings, tokenizer, own_parts, device, devices, log_dir, verbose, trainer, loss)
 
-    def pretrain(self, inputs: Inputs, targets: Inputs) -> Self:
+    def pretrain(self, inputs: Inputs, targets: Inputs | None = None) -> Self:
         """Train Center and ActionModel, and freeze them. This makes no context."""
         return self._pretrain(inputs, targets)
 
-    def learn(self, inputs: Inputs, targets: Inputs, *, domain: str) -> Self:
+    def learn(self, inputs: Inputs, targets: Inputs | None = None, *, domain: str) -> Self:
         """Make a context named `domain`, or give it more data. No other context's answers change.
 
         A model that was not pretrained pretrains on these data first.
@@ -142,7 +146,7 @@ class TDDI(Core):
     def observe(
         self,
         inputs: Inputs,
-        targets: Inputs | None,
+        targets: Inputs | None = None,
         *,
         times: Times = None,
         window: Window = None,
@@ -151,7 +155,7 @@ class TDDI(Core):
         """Take in the next sequences of a stream with no domain names, and learn from each window that closes.
 
         Args:
-            targets: With None, the windows that no context explains are adapted, as by `adapt`.
+            targets: Without any, the windows that no context explains are adapted, as by `adapt`.
             times: A datetime, an ISO 8601 string or a number of seconds for each sequence.
             window: With `times`, a duration such as "10min"; without, a number of sequences.
                 By default that of the last call, and at first "24h" or 1000.

@@ -41,6 +41,7 @@ class DomainClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         seed: int = 0,
         *,
         kind: Literal["tokens", "vectors"] | None = None,
+        channels_first: bool | None = None,
         encoder: Encoder | str | None = None,
         training: Training | None = None,
         false_alarm_rate: float = 0.01,
@@ -50,6 +51,7 @@ class DomainClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         self.width = width
         self.seed = seed
         self.kind = kind
+        self.channels_first = channels_first
         self.encoder = encoder
         self.training = training
         self.false_alarm_rate = false_alarm_rate
@@ -82,6 +84,7 @@ class DomainClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         labels = labels if fresh else unique_labels(self.classes_, labels)
         # Work on copies, so that a call that fails changes nothing.
         options = {name: value for name, value in self.get_params(deep=False).items() if value is not None}
+        options |= {"channels_first": False} if is_matrix else {}
         router = DomainRouter(**options) if fresh else copy.copy(self.router_)
         contexts: dict[Any, str] = {} if fresh else dict(self.contexts_)
         for label in dict.fromkeys(y.tolist()):
@@ -150,7 +153,9 @@ class DomainClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
                 raise ValueError(
                     'X has rows of different lengths, but was read as features; for ids pass kind="tokens"'
                 )
-            return validate_data(self, X, reset=reset, dtype=(np.float64, np.float32), ensure_all_finite="allow-nan")[:, None]
+            return validate_data(self, X, reset=reset, dtype=(np.float64, np.float32), ensure_all_finite="allow-nan")[
+                :, None
+            ]
         # A `ColumnTransformer` hands over texts as a table of one column.
         is_column = getattr(X, "shape", ())[1:] == (1,) and np.asarray(X).dtype.kind in "OU"
         return np.asarray(X)[:, 0] if is_column else X
@@ -179,6 +184,8 @@ def _holds_numbers(X: Any) -> bool:
     rows = np.asarray(X) if hasattr(X, "__array__") else X
     if isinstance(rows, np.ndarray) and rows.dtype.kind in "biufc":
         return rows.ndim < 3
-    if not all(np.iterable(row) and isinstance(next(iter(row), None), Number) for row in rows):
+    if not all(
+        np.iterable(row) and not hasattr(row, "columns") and isinstance(next(iter(row), None), Number) for row in rows
+    ):
         return False
     return len(set(map(len, rows))) == 1

@@ -70,7 +70,9 @@ def interpolated(sequences: Sequences) -> Sequences:
         before = np.maximum.accumulate(np.where(known, steps, -1))[gaps]
         after = np.minimum.accumulate(np.where(known, steps, len(steps))[::-1])[::-1][gaps]
         left, right = before >= sequences.starts[sequences.rows[gaps]], after < sequences.ends[sequences.rows[gaps]]
-        first, last = (channel.take(np.where(*own), mode="clip") for own in ((left, before, after), (right, after, before)))
+        first, last = (
+            channel.take(np.where(*own), mode="clip") for own in ((left, before, after), (right, after, before))
+        )
         line = first + (last - first) * (gaps - before) / (after - before)
         channel[gaps] = np.where(left | right, line, channel[known].mean(dtype=np.float64) if known.any() else 0)
     return sequences.holding(values)

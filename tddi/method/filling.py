@@ -4,7 +4,6 @@ The observed values alone choose a context, and the gaps get what that context e
 that is a random draw, since an expected value is smoother than any real one.
 """
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
@@ -22,7 +21,7 @@ from tddi.statistics.regime_fitting import WIDE
 _WINDOWS_FOR_A_CHOICE, _WINDOWS_AT_ONCE = 8, 2**14
 _ROUNDS, _MOST_PASSES = 3, 64
 _SHORTEST_STRETCH, _LEAST_SHARE = 16, 0.2
-_NOISE = (1,1,0)
+_NOISE = (1, 1, 0)
 
 
 def filled(sequences: Sequences, processors: Sequence[VectorProcessor]) -> Sequences:
@@ -80,7 +79,9 @@ def _surprises(sequences: Sequences, processor: VectorProcessor) -> np.ndarray:
     steps = Sequences(np.flatnonzero(observed.any(1)), sequences.sums(observed.any(1)).astype(np.int64))
     strides = (-(-steps.lengths // _WINDOWS_FOR_A_CHOICE)).clip(size)
     surprises = np.zeros(len(sequences))
-    for _, windows, conditional in _windows(sequences, steps.values[steps.positions % strides[steps.rows] == 0], 0, processor):
+    for _, windows, conditional in _windows(
+        sequences, steps.values[steps.positions % strides[steps.rows] == 0], 0, processor
+    ):
         costs = conditional.surprises(scaled[windows].reshape(len(windows), -1)) + units[windows].sum(1)
         surprises += np.bincount(sequences.rows[windows[:, 0]], costs, len(sequences))
     return surprises
@@ -97,7 +98,9 @@ def _drawn(sequences: Sequences, processor: VectorProcessor, noise: np.ndarray) 
         starts = np.flatnonzero(sequences.positions % block == 0)
         passes = _passes(sequences, starts, block, missing)
         for number in np.unique(passes[passes >= 0]):
-            for firsts, windows, conditional in _windows(sequences, starts[passes == number], (size - block + 1) // 2, processor):
+            for firsts, windows, conditional in _windows(
+                sequences, starts[passes == number], (size - block + 1) // 2, processor
+            ):
                 drawn = conditional.drawn(*(own[windows].reshape(len(windows), -1) for own in (scaled, noise)))
                 inside = (windows >= firsts[:, None]) & (windows < firsts[:, None] + block)
                 scaled[windows[inside]] = drawn.reshape(*windows.shape, -1)[inside]

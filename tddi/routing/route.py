@@ -21,7 +21,9 @@ class Judge:
     calibration: Calibration
     false_alarm_rate: float
 
-    def novelty(self, terms: Scores, best: np.ndarray, evidence: np.ndarray, observed: np.ndarray) -> dict[str, np.ndarray]:
+    def novelty(
+        self, terms: Scores, best: np.ndarray, evidence: np.ndarray, observed: np.ndarray
+    ) -> dict[str, np.ndarray]:
         """How novel each sequence is, even under its best context. Only the `observed` share of it is evidence."""
         signs = signs_of(self.discrepancy, terms, best, evidence)
         return self.calibration.novelty(signs, evidence * observed, self.false_alarm_rate)
