@@ -150,7 +150,9 @@ class DomainClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
                 raise ValueError(
                     'X has rows of different lengths, but was read as features; for ids pass kind="tokens"'
                 )
-            return validate_data(self, X, reset=reset, dtype=(np.float64, np.float32), ensure_all_finite="allow-nan")[:, None]
+            return validate_data(self, X, reset=reset, dtype=(np.float64, np.float32), ensure_all_finite="allow-nan")[
+                :, None
+            ]
         # A `ColumnTransformer` hands over texts as a table of one column.
         is_column = getattr(X, "shape", ())[1:] == (1,) and np.asarray(X).dtype.kind in "OU"
         return np.asarray(X)[:, 0] if is_column else X

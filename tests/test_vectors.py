@@ -123,7 +123,7 @@ def test_a_change_of_dynamics_alone_is_cut_within_a_window(pretrained):
     ("inputs", "message"),
     [
         ([np.ones((3, 2)), np.ones((3, 5))], r"inputs\[1\] has 5 features a step, but the model takes 2"),
-        ([np.ones((3, 2)), [[1, 2], [3, np.nan]]], r"inputs\[1\] holds NaN at step 1, feature 1"),
+        ([np.ones((3, 2)), [[np.nan, np.nan]]], r"inputs\[1\] has only missing values"),
         ([[[1, np.inf]]], r"inputs\[0\] holds inf"),
         ([np.ones((3, 2)), [[1, 2], [3]]], r"inputs\[1\] has steps with different numbers"),
         ([np.ones((3, 2)), "text"], r"inputs\[1\] holds text"),

@@ -127,7 +127,7 @@ class _Projections(Fingerprints):
         rng, channels = np.random.RandomState(0), sequences.values.shape[1]  # its numbers never change
         of_channels, of_steps = (rng.normal(size=(count, _PROJECTIONS)) for count in (channels, _PERIOD))
         # The inverse hyperbolic sine keeps a column of large numbers from hiding the others.
-        steps = np.nan_to_num(np.arcsinh(sequences.values, dtype=np.float64), copy=False) @ of_channels
+        steps = np.arcsinh(sequences.values, dtype=np.float64) @ of_channels
         rows = np.add.reduceat(steps * np.sign(of_steps)[sequences.positions % _PERIOD], sequences.starts)
         rows, few = rows.astype(np.float32), sequences.lengths * channels < _LEAST_VALUES
         rows[few] = _short(rows[few].view(np.int32).sum(1, keepdims=True) + np.arange(_PROJECTIONS)) / 2**31

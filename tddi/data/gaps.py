@@ -35,13 +35,6 @@ def is_blank(frame: Any, features: int) -> bool:
     return len(values) == features and all(own is None or (np.isscalar(own) and own != own) for own in values)
 
 
-def observed_shares(sequences: Sequences) -> np.ndarray:
-    """The share of each sequence's values that were not filled in."""
-    if sequences.filled is None:
-        return np.ones(len(sequences))
-    return 1 - sequences.sums(sequences.filled.mean(1)) / sequences.lengths.clip(1)
-
-
 def in_bursts(sequences: Sequences, missing: np.ndarray) -> np.ndarray:
     """Which of the `missing` values are among so many in a row that those around them do not show what was there."""
     windows, inside = sequences.windows(range(_BURST)), np.zeros_like(missing)
@@ -70,7 +63,9 @@ def interpolated(sequences: Sequences) -> Sequences:
         before = np.maximum.accumulate(np.where(known, steps, -1))[gaps]
         after = np.minimum.accumulate(np.where(known, steps, len(steps))[::-1])[::-1][gaps]
         left, right = before >= sequences.starts[sequences.rows[gaps]], after < sequences.ends[sequences.rows[gaps]]
-        first, last = (channel.take(np.where(*own), mode="clip") for own in ((left, before, after), (right, after, before)))
+        first, last = (
+            channel.take(np.where(*own), mode="clip") for own in ((left, before, after), (right, after, before))
+        )
         line = first + (last - first) * (gaps - before) / (after - before)
         channel[gaps] = np.where(left | right, line, channel[known].mean(dtype=np.float64) if known.any() else 0)
     return sequences.holding(values)

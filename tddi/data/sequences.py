@@ -49,6 +49,13 @@ class Sequences:
         return self.values.ndim > 1 and bool(np.isnan(self.values.min(initial=0)))
 
     @cached_property
+    def observed(self) -> np.ndarray:
+        """The share of each sequence's values that were not filled in."""
+        if self.filled is None:
+            return np.ones(len(self))
+        return 1 - self.sums(self.filled.mean(1)) / self.lengths.clip(1)
+
+    @cached_property
     def ends(self) -> np.ndarray:
         return self.lengths.cumsum()
 

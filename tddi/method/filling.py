@@ -1,18 +1,13 @@
 """Fill the gaps of vectors with values that add no evidence of their own.
 
-The observed values alone choose a context, and the gaps get what that context expects beside those values. In a signal
-that is a random draw, since an expected value is smoother than any real one.
+The observed values alone choose a context, and the gaps get what that context expects beside those values.
 """
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
-import torch
 
-from tddi.data.arrays import mixed
-from tddi.data.copies import exact_and_loose_hashes
 from tddi.data.gaps import in_bursts, interpolated
 from tddi.data.sequences import Sequences
 from tddi.method.vector_processor import VectorProcessor
@@ -22,7 +17,6 @@ from tddi.statistics.regime_fitting import WIDE
 _WINDOWS_FOR_A_CHOICE, _WINDOWS_AT_ONCE = 8, 2**14
 _ROUNDS, _MOST_PASSES = 3, 64
 _SHORTEST_STRETCH, _LEAST_SHARE = 16, 0.2
-_NOISE = (1,1,0)
 
 
 def filled(sequences: Sequences, processors: Sequence[VectorProcessor]) -> Sequences:
@@ -35,32 +29,30 @@ def filled(sequences: Sequences, processors: Sequence[VectorProcessor]) -> Seque
     if len(processors) > 1:
         best = np.argmin([_surprises(gapped, processor) for processor in processors], axis=0)
     for column in np.unique(best):
-        own = gapped.select(best == column)
-        values[sequences.steps_of(rows[best == column])] = _drawn(own, processors[column], np.zeros(own.values.shape))
+        values[sequences.steps_of(rows[best == column])] = _expected(gapped.select(best == column), processors[column])
     return replace(sequences, values=values, filled=np.isnan(sequences.values))
 
 
 def filled_by_fitting(
     sequences: Sequences, fit: Callable[[Sequences], VectorProcessor], known: Sequence[VectorProcessor]
 ) -> Sequences:
-    """Stochastic expectation-maximisation: in turn, `fit` a processor to the filled sequences and draw from it.
+    """In turn, `fit` a processor to the filled sequences and fill them again from it.
 
     The `known` processors supply the channels that no sequence has.
     """
     if not sequences.has_gaps:
         return sequences
-    guess, noise = interpolated(sequences), _noise(sequences)
-    if known and (dead := np.isnan(sequences.values).all(0)).any():
+    guess, missing = interpolated(sequences), np.isnan(sequences.values)
+    if known and (dead := missing.all(0)).any():
         guess.values[:, dead] = filled(sequences, known).values[:, dead]
-    missing = np.isnan(sequences.values)
     steps = _between_bursts(sequences, missing)
-    for factor in _NOISE:
-        guess = sequences.holding(_drawn(sequences, fit(guess.rearranged(steps.values, steps.lengths)), noise * factor))
+    for _ in range(_ROUNDS):
+        guess = sequences.holding(_expected(sequences, fit(guess.rearranged(steps.values, steps.lengths))))
     return replace(guess, filled=missing)
 
 
 def _between_bursts(sequences: Sequences, missing: np.ndarray) -> Sequences:
-    """The steps of the stretches without a burst, or all steps if that leaves few. A fit would learn its own guesses."""
+    """The steps of the stretches without a burst, or all if that leaves few. A fit would learn its own guesses."""
     usable = ~in_bursts(sequences, missing).any(1)
     starts = np.flatnonzero((sequences.positions == 0) | (usable != np.roll(usable, 1)))
     stretches = Sequences(np.arange(sequences.size), np.diff(starts, append=sequences.size))
@@ -80,27 +72,31 @@ def _surprises(sequences: Sequences, processor: VectorProcessor) -> np.ndarray:
     steps = Sequences(np.flatnonzero(observed.any(1)), sequences.sums(observed.any(1)).astype(np.int64))
     strides = (-(-steps.lengths // _WINDOWS_FOR_A_CHOICE)).clip(size)
     surprises = np.zeros(len(sequences))
-    for _, windows, conditional in _windows(sequences, steps.values[steps.positions % strides[steps.rows] == 0], 0, processor):
+    for _, windows, conditional in _windows(
+        sequences, steps.values[steps.positions % strides[steps.rows] == 0], 0, processor
+    ):
         costs = conditional.surprises(scaled[windows].reshape(len(windows), -1)) + units[windows].sum(1)
         surprises += np.bincount(sequences.rows[windows[:, 0]], costs, len(sequences))
     return surprises
 
 
-def _drawn(sequences: Sequences, processor: VectorProcessor, noise: np.ndarray) -> np.ndarray:
+def _expected(sequences: Sequences, processor: VectorProcessor) -> np.ndarray:
     """The values, with the gaps filled a block of frames at a time, each from the window around it."""
     (mean, spread), missing = processor.scale, np.isnan(sequences.values)
     scaled, size = (sequences.values - mean) / spread, processor.schema.lags + 1
     if _stand_alone(processor):
-        scaled = noise
+        scaled[missing] = 0
     else:
         block = max(1, size // 2)
         starts = np.flatnonzero(sequences.positions % block == 0)
         passes = _passes(sequences, starts, block, missing)
         for number in np.unique(passes[passes >= 0]):
-            for firsts, windows, conditional in _windows(sequences, starts[passes == number], (size - block + 1) // 2, processor):
-                drawn = conditional.drawn(*(own[windows].reshape(len(windows), -1) for own in (scaled, noise)))
+            for firsts, windows, conditional in _windows(
+                sequences, starts[passes == number], (size - block + 1) // 2, processor
+            ):
+                expected = conditional.expected(scaled[windows].reshape(len(windows), -1))
                 inside = (windows >= firsts[:, None]) & (windows < firsts[:, None] + block)
-                scaled[windows[inside]] = drawn.reshape(*windows.shape, -1)[inside]
+                scaled[windows[inside]] = expected.reshape(*windows.shape, -1)[inside]
     values = np.where(missing, mean + spread * scaled * (processor.columns[1] > 0), sequences.values)
     return values.astype(sequences.values.dtype)
 
@@ -133,11 +129,3 @@ def _windows(
 def _stand_alone(processor: VectorProcessor) -> bool:
     """Whether each feature is judged without the others, as in vectors that are too wide to solve for."""
     return processor.moments is None or processor.scale.shape[1] > WIDE
-
-
-def _noise(sequences: Sequences) -> np.ndarray:
-    """A standard Gaussian number for each value. It depends on its sequence alone, so no batch changes an answer."""
-    sequences = sequences.without_empty()
-    of_steps = mixed(exact_and_loose_hashes(sequences)[sequences.rows, 0] + sequences.positions)
-    bits = mixed(mixed(of_steps[:, None] + np.arange(sequences.values.shape[1]))) >> 32 & 2**24 - 1
-    return torch.special.ndtri(torch.from_numpy((bits + 0.5) / 2**24)).numpy()

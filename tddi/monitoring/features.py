@@ -94,19 +94,33 @@ class _Channels:
         return {name: it if name.startswith("mean") else np.log(np.abs(it) + 0.01) for name, it in exact.items()}
 
     def _measured(self, frames: Sequences) -> Iterator[Summaries]:
-        for name, values in zip(self._names, (frames.values @ self._mixing / self._units).T, strict=True):
+        # Values that were filled in are smoother than real ones, which would look like a change.
+        shown = np.ones((frames.size, len(self._names)), bool)
+        if frames.filled is not None and frames.filled.shape == shown.shape:
+            shown = ~frames.filled
+        for name, values, seen in zip(
+            self._names, (frames.values @ self._mixing / self._units).T, shown.T, strict=True
+        ):
             mean = means(frames, values)
             summaries = {f"mean of {name}": mean}
             if self._has_runs:
                 changes = np.abs(np.diff(values, prepend=0)) * (frames.positions > 0)
-                summaries[f"spread of {name}"] = means(frames, np.abs(values - mean[frames.rows]))
-                summaries[f"change of {name}"] = means(frames, changes)
+                summaries[f"spread of {name}"] = _means_where(frames, np.abs(values - mean[frames.rows]), seen)
+                summaries[f"change of {name}"] = _means_where(
+                    frames, changes, seen & (np.roll(seen, 1) | (frames.positions == 0))
+                )
             yield summaries
 
 
 def means(sequences: Sequences, per_step: np.ndarray) -> np.ndarray:
     """The mean over each sequence; 0 for an empty one."""
     return sequences.sums(per_step) / np.maximum(sequences.lengths, 1)
+
+
+def _means_where(sequences: Sequences, per_step: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """The mean over the `seen` steps of each sequence, or over all of them if it has under two."""
+    counts = sequences.sums(seen)
+    return np.where(counts > 1, sequences.sums(per_step * seen) / counts.clip(1), means(sequences, per_step))
 
 
 def _marks(tokens: Sequences) -> tuple[np.ndarray, np.ndarray]:

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from tddi.data.gaps import observed_shares
 from tddi.data.sequences import Sequences
 from tddi.routing.result import Routing
 from tddi.routing.route import Judge, route
@@ -19,8 +18,7 @@ def route_pruned(judge: Judge, sequences: Sequences) -> Routing:
     if shortlist is None or not discrepancy.shared.center.in_nats:
         return route(judge, sequences)
     sequences = discrepancy.filled(sequences)
-    observed = observed_shares(sequences)
-    temperature = calibration.temperature(discrepancy, sequences.lengths) / observed
+    temperature = calibration.temperature(discrepancy, sequences.lengths) / sequences.observed
     candidates = shortlist(discrepancy, calibration, sequences, MARGIN * temperature[:, None])
     evidence = discrepancy.evidence(sequences)
 
@@ -30,7 +28,7 @@ def route_pruned(judge: Judge, sequences: Sequences) -> Routing:
             terms = candidates.sums(some)
             own = np.where(candidates.alive[some], discrepancy.of_sequences(terms, sequences.lengths[some]), np.inf)
             totals = np.where(own > own.min(1, keepdims=True) + candidates.margin[some], np.inf, own)
-            novelty = judge.novelty(terms, own.argmin(1), evidence[some], observed[some])
+            novelty = judge.novelty(terms, own.argmin(1), evidence[some], sequences.observed[some])
             for name, values in (novelty | {"discrepancy": totals}).items():
                 fields[name][some] = values
         return fields

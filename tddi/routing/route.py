@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tddi.data.gaps import observed_shares
 from tddi.data.sequences import Sequences
 from tddi.method.discrepancy import Discrepancy, Scores
 from tddi.routing.calibration import Calibration
@@ -21,7 +20,9 @@ class Judge:
     calibration: Calibration
     false_alarm_rate: float
 
-    def novelty(self, terms: Scores, best: np.ndarray, evidence: np.ndarray, observed: np.ndarray) -> dict[str, np.ndarray]:
+    def novelty(
+        self, terms: Scores, best: np.ndarray, evidence: np.ndarray, observed: np.ndarray
+    ) -> dict[str, np.ndarray]:
         """How novel each sequence is, even under its best context. Only the `observed` share of it is evidence."""
         signs = signs_of(self.discrepancy, terms, best, evidence)
         return self.calibration.novelty(signs, evidence * observed, self.false_alarm_rate)
@@ -29,8 +30,8 @@ class Judge:
 
 def route(judge: Judge, sequences: Sequences) -> Routing:
     discrepancy, sequences = judge.discrepancy, judge.discrepancy.filled(sequences)
-    terms, observed = discrepancy.sums(sequences), observed_shares(sequences)
+    terms = discrepancy.sums(sequences)
     totals = discrepancy.of_sequences(terms, sequences.lengths)
-    temperature = judge.calibration.temperature(discrepancy, sequences.lengths) / observed
-    novelty = judge.novelty(terms, totals.argmin(1), discrepancy.evidence(sequences), observed)
+    temperature = judge.calibration.temperature(discrepancy, sequences.lengths) / sequences.observed
+    novelty = judge.novelty(terms, totals.argmin(1), discrepancy.evidence(sequences), sequences.observed)
     return Routing(judge.contexts, totals, temperature=temperature, **novelty)

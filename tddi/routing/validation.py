@@ -22,7 +22,7 @@ def validated(
 ) -> dict[str, Context]:
     """The contexts, with trials on their own rows in place of any earlier validation."""
     names, domain_of = list(contexts), np.array(domains, object)[inputs.lengths > 0]
-    inputs, checked = inputs.without_empty(), {}
+    inputs, checked = discrepancy.filled(inputs.without_empty()), {}
     prints = fingerprints(inputs)
     firsts = prints.firsts
     for column, (name, context) in enumerate(contexts.items()):
@@ -30,7 +30,7 @@ def validated(
         rows = rows[~prints.select(rows).among(context.fingerprints)]
         checked[name] = replace(context, validation={})
         if len(rows):
-            own = discrepancy.filled(inputs.select(np.random.default_rng(0).permutation(rows)[:MOST_TRIALS]))
+            own = inputs.select(np.random.default_rng(0).permutation(rows)[:MOST_TRIALS])
             rivals = np.delete(np.arange(len(names)), column)
             checked[name].validation = trials_of(discrepancy, names, column, rivals, len(rivals), own)
             checked[name].temperature_losses = losses_with(np.zeros(0), discrepancy, column, own)

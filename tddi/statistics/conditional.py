@@ -30,17 +30,16 @@ class Conditional:
             surprises[rows] = either(costs, 0).numpy()
         return surprises
 
-    def drawn(self, windows: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        """With the gaps drawn from the likeliest regime, given the observed values. Without noise, that is their mean."""
+    def expected(self, windows: np.ndarray) -> np.ndarray:
+        """With each gap at its mean under the likeliest regime, given the observed values."""
         windows = windows.copy()
         for rows, gaps, costs, roots, pulls in self._solved(windows):
             best, cells = (costs.argmin(0), torch.arange(len(rows))), (rows[:, None], gaps)
-            shifts = torch.from_numpy(noise[cells])[..., None] - pulls[best]
-            windows[cells] = torch.linalg.solve_triangular(roots[best].mT, shifts, upper=True)[..., 0].numpy()
+            windows[cells] = torch.linalg.solve_triangular(roots[best].mT, -pulls[best], upper=True)[..., 0].numpy()
         return windows
 
     def _solved(self, windows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, Tensor, Tensor, Tensor]]:
-        """Rows with equally many gaps, and those; and in each regime a cost, and the gaps' factored normal equations."""
+        """Rows with equally many gaps, their gaps and, in each regime, a cost and the factored normal equations."""
         (regimes, size, _), missing = self._precision.shape, np.isnan(windows)
         counts = missing.sum(1)
         for count in np.unique(counts).tolist():

@@ -167,8 +167,7 @@ def test_a_trained_router_ignores_what_pads_a_float_batch():
     signals = torch.randn(2, 6, 2) + torch.tensor([9, 0]).view(2, 1, 1)
     signals[0, :2] = signals[1, 3:] = torch.nan
     assert routed(signals, attention_mask=signals[..., 0].isfinite()) == ["high", "low"]
-    with pytest.raises(ValueError, match=r"inputs\[0\].*NaN"):
-        routed(signals)
+    assert routed(signals) == ["high", "low"]
 
 
 @pytest.mark.parametrize("table", [lambda rows: pd.DataFrame(rows, index=[2, 0, 1]), csr_matrix])

@@ -9,6 +9,7 @@ from torch.nn import functional
 from tddi.data.arrays import take
 from tddi.method.terms.term import Chunk, Hypotheses, StepScorer, Term
 from tddi.method.vector_processor import LEAST_BATCH_STEPS, Explained, VectorProcessors
+from tddi.statistics.regimes import frames_of
 
 # Numbers in the largest array of a chunk, and of one of Center's batches.
 _CHUNK, _CENTER_BATCH = 2**22, 2**17
@@ -116,4 +117,13 @@ class _BottomUpScorer(FrameScorer):
 
 class _SizeScorer(FrameScorer):
     def __call__(self, chunk: Chunk) -> np.ndarray:
-        return self.explained(chunk).size[-len(chunk.steps) :]
+        size, sequences = self.explained(chunk).size[-len(chunk.steps) :], chunk.sequences
+        if sequences.filled is None:
+            return size
+        # A value that was filled in surprises nobody, so the size is that of the others.
+        windows, places = frames_of(sequences, self.lags, chunk.steps)
+        shares = 1 - sequences.filled[windows].mean(2)
+        of_window = np.mean(shares, axis=1, where=np.arange(self.lags + 1) <= places[:, None])
+        size = size - np.log(np.where(of_window > 0, of_window, 1))[:, None]
+        # A stream weighs its steps itself.
+        return size if chunk.evidence is not None else size * (shares[:, -1] / sequences.observed[chunk.rows])[:, None]
