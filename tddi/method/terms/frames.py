@@ -125,5 +125,7 @@ class _SizeScorer(FrameScorer):
         shares = 1 - sequences.filled[windows].mean(2)
         of_window = np.mean(shares, axis=1, where=np.arange(self.lags + 1) <= places[:, None])
         size = size - np.log(np.where(of_window > 0, of_window, 1))[:, None]
-        # A stream weighs its steps itself.
-        return size if chunk.evidence is not None else size * (shares[:, -1] / sequences.observed[chunk.rows])[:, None]
+        if chunk.evidence is not None:  # a stream weighs its steps itself
+            return size
+        # A piece of a sequence may have no observed value.
+        return size * (shares[:, -1] / sequences.observed[chunk.rows].clip(1e-12))[:, None]
