@@ -53,7 +53,7 @@ def filled_by_fitting(
 
 def _between_bursts(sequences: Sequences, missing: np.ndarray) -> Sequences:
     """The steps of the stretches without a burst, or all if that leaves few. A fit would learn its own guesses."""
-    usable = ~in_bursts(sequences, missing).any(1)
+    usable = in_bursts(sequences, missing).sum(1) == 0
     starts = np.flatnonzero((sequences.positions == 0) | (usable != np.roll(usable, 1)))
     stretches = Sequences(np.arange(sequences.size), np.diff(starts, append=sequences.size))
     long = stretches.lengths >= sequences.lengths[sequences.rows[starts]].clip(max=_SHORTEST_STRETCH)

@@ -51,7 +51,7 @@ class Stream:
 
     def step(self, token: Any) -> Step:
         """Take in one token or frame. A frame counts as far as its values are there, and it may lack them all."""
-        features = self._discrepancy.shared.schema.features
+        features = self._discrepancy.shared.schema.features or 0
         blank = features and is_blank(token, features)
         packed = Sequences(np.full((1, features), np.nan), np.ones(1, np.int64)) if blank else self._pack(token)
         self._recent.append((packed.values, packed.words))
