@@ -214,7 +214,8 @@ class Core:
         whichever context it judges, as in the paper.
         """
         snapshot = self._trained()
-        discrepancy, sequences = snapshot.discrepancy, self._pack(inputs, snapshot)[0]
+        discrepancy = snapshot.discrepancy
+        sequences = discrepancy.filled(self._pack(inputs, snapshot)[0])
         if unknown := set(names) - {*discrepancy.terms, "top_down", "bottom_up", "size"}:
             raise ValueError(f"no term is named {min(unknown)!r}; the model has {list(discrepancy.terms)}")
         column = None if oracle is None else snapshot.column(oracle)

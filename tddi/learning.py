@@ -39,6 +39,7 @@ def learned(
 
     `distinct` says that the `others` are known to be other domains.
     """
+    inputs = variant.completed(inputs, old, others.values())
     if old is not None and old.adaptation is not None and targets.task:
         old = variant.corrected(old, inputs.without_empty(), targets)
     answered = old if old and old.has_head else None

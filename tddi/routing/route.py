@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tddi.data.gaps import observed_shares
 from tddi.data.sequences import Sequences
 from tddi.method.discrepancy import Discrepancy, Scores
 from tddi.routing.calibration import Calibration
@@ -31,8 +30,8 @@ class Judge:
 
 def route(judge: Judge, sequences: Sequences) -> Routing:
     discrepancy, sequences = judge.discrepancy, judge.discrepancy.filled(sequences)
-    terms, observed = discrepancy.sums(sequences), observed_shares(sequences)
+    terms = discrepancy.sums(sequences)
     totals = discrepancy.of_sequences(terms, sequences.lengths)
-    temperature = judge.calibration.temperature(discrepancy, sequences.lengths) / observed
-    novelty = judge.novelty(terms, totals.argmin(1), discrepancy.evidence(sequences), observed)
+    temperature = judge.calibration.temperature(discrepancy, sequences.lengths) / sequences.observed
+    novelty = judge.novelty(terms, totals.argmin(1), discrepancy.evidence(sequences), sequences.observed)
     return Routing(judge.contexts, totals, temperature=temperature, **novelty)

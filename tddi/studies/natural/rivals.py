@@ -10,6 +10,8 @@ import numpy as np
 from tddi.baselines import joint
 from tddi.baselines.rivals import embedding_rivals, signal_rivals, token_rivals
 from tddi.baselines.tuning import Rival, Setting
+from tddi.data.gaps import interpolated
+from tddi.data.sequences import Sequences
 from tddi.studies.split import Split, held_out_ends
 
 _VALIDATION_SHARE = 0.2
@@ -35,7 +37,7 @@ def rivals_for(
         encoded: The vectors that the model reads. The rivals that read vectors then read the same.
         embedded: Vectors for one more rival, `embedding_lda`.
     """
-    inputs, first = split.train.inputs + split.test.inputs, split.by_domain(split.train)[0]
+    inputs, first = _inputs(split), split.by_domain(split.train)[0]
     rivals = signal_rivals(inputs, first, seed) if split.kind == "signals" else token_rivals(inputs, seed)
     if encoded is not None:
         rivals |= embedding_rivals(encoded, first, seed)
@@ -46,7 +48,7 @@ def rivals_for(
 
 def joint_rivals_for(split: Split, seed: int, embedded: Sequence[Any] | None = None) -> dict[str, Rival]:
     """The jointly trained rivals that can run, over the same rows. `embedded` adds one on an encoder's vectors."""
-    inputs, domains = split.train.inputs + split.test.inputs, len(split.names)
+    inputs, domains = _inputs(split), len(split.names)
     rivals = {}
     if split.kind != "signals":
         rivals["joint_svm"] = joint.svm_rival(inputs, domains, seed)
@@ -55,6 +57,15 @@ def joint_rivals_for(split: Split, seed: int, embedded: Sequence[Any] | None = N
     if embedded is not None:
         rivals["joint_logistic"] = joint.logistic_rival(embedded, split.by_domain(split.train)[0], domains)
     return rivals
+
+
+def _inputs(split: Split) -> list[Any]:
+    """The training rows and then the test rows. The rivals cannot read gaps, so those are interpolated."""
+    parts = split.train.inputs, split.test.inputs
+    if split.kind != "signals":
+        return [*parts[0], *parts[1]]
+    packed = (Sequences(np.concatenate(rows), np.array([len(row) for row in rows])) for rows in parts)
+    return [row for part in packed for row in interpolated(part)]
 
 
 def left_out(split: Split) -> dict[str, str]:
