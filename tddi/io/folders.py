@@ -14,7 +14,8 @@ from tddi.io.formats import READERS, document
 from tddi.io.records import json_batches
 from tddi.io.roles import find_column
 
-_NOTES = re.compile(r"readme|licen[cs]e|metadata|manifest|dataset_infos?|dataset_dict|state")
+_HIDDEN = re.compile(r"(^|/)(\.|__MACOSX/|_SUCCESS$|_temporary/)")
+_NOTES = re.compile(r"(^|/)(((?i:readme|metadata)|LICEN[CS]E)(\.\w+)?|(manifest|state|dataset_\w+)\.json)$")
 _SHARD = re.compile(r"part[-_.]?\d.*|.*\d+-of-\d+.*|\d{3,}")
 _HELD_OUT = {"test", "dev", "val", "valid", "validation"}
 _DOCUMENTS = ("", ".txt", ".text", ".md", ".eml")
@@ -26,24 +27,11 @@ def suffix_of(name: str) -> str:
 
 def data_among(files: Sequence[File], suffix: str | None) -> list[File]:
     """Those of a folder's files that are data: of one split, and neither hidden nor notes about the others."""
-    files = [
-        own
-        for own in files
-        if not any(part.startswith((".", "__MACOSX", "_SUCCESS", "_temporary")) for part in own.name.split("/"))
-    ]
-    kinds = [suffix] if suffix else [*READERS]
+    files, kinds = [own for own in files if not _HIDDEN.search(own.name)], [suffix] if suffix else [*READERS]
+    files = [own for own in files if not _NOTES.search(own.name)] or files
     found = [own for own in files if suffix_of(own.name) in kinds]
-    found = [own for own in found if not _NOTES.fullmatch(_stem(own.name).lower())] or [
-        own for own in found if suffix_of(own.name) == ".json"
-    ]
     if not suffix and all(suffix_of(own.name) in _DOCUMENTS for own in found):
-        found += [
-            own
-            for own in files
-            if "/" in own.name
-            and suffix_of(own.name) in {*_DOCUMENTS} - {*READERS}
-            and not _NOTES.fullmatch(_stem(own.name).lower())
-        ]
+        found = [own for own in files if suffix_of(own.name) in (_DOCUMENTS if "/" in own.name else kinds)]
     counts = Counter(suffix_of(own.name) for own in found)
     if 2 * counts[".json"] > len(found):
         found = [own for own in found if suffix_of(own.name) == ".json"]
@@ -55,9 +43,11 @@ def data_among(files: Sequence[File], suffix: str | None) -> list[File]:
 
 
 def _of_one_split(files: list[File]) -> list[File]:
+    """Files are of splits if some are named exactly so, or if every name holds one. `book_train` may be a domain."""
     words = [set(re.split(r"[/_.-]", own.name.lower())) for own in files]
-    split, named = files[0].options.split, set().union(*words)
-    if split is None and not ("train" in named and named & _HELD_OUT):
+    parts = {part for own in files for part in re.split(r"[/.]", own.name.lower())}
+    named = set().union(*words) if all(own & {"train", *_HELD_OUT} for own in words) else parts
+    if (split := files[0].options.split) is None and not ("train" in named and named & _HELD_OUT):
         return files
     wanted = set(re.split(r"[_.-]", (split or "train").lower()))
     if not (chosen := [own for own, its in zip(files, words, strict=True) if wanted <= its]):

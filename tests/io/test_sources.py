@@ -144,6 +144,10 @@ LAYOUTS = {
     "one file each": ({"en/all.log": "a\nb", "fr/all.log": "c"}, [("a", "en"), ("b", "en"), ("c", "fr")]),
     "own column": ({"1.csv": "text,domain\na,en", "2.csv": "Domain,Text\nfr,b"}, [("a", "en"), ("b", "fr")]),
     "splits": ({"train/en/1.txt": "a", "train/fr/1.txt": "b", "test/en/1.txt": "c"}, [("a", "en"), ("b", "fr")]),
+    "no splits": (
+        {"book_train.txt": "a", "test_drive.txt": "b", "state.txt": "c", "license.txt": "d"},
+        [("a", "book_train"), ("b", "test_drive"), ("c", "state"), ("d", "license")],
+    ),
     "shards": ({"part-0.txt": "a", "part-1.txt": "b"}, [("a", None), ("b", None)]),
     "records": ({"x.json": '{"text": "a"}', "y.json": '{"text": "b"}', "z.txt": "c"}, [("a", None), ("b", None)]),
 }
