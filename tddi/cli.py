@@ -24,8 +24,9 @@ from tddi.commands.monitor import run_monitor
 from tddi.commands.options import Running
 from tddi.commands.route import route
 from tddi.studies.compare.settings import EXPERIMENT_ONLY, CompareSettings
+from tddi.studies.reporting import summary_text
+from tddi.studies.reporting.text import printable
 from tddi.studies.settings import ExperimentSettings, SweepSettings
-from tddi.studies.summary import printable
 
 
 def run_experiment(
@@ -38,17 +39,11 @@ def run_experiment(
         device: auto, cpu, cuda or cuda:N.
         devices: How many devices pretrain together: GPUs, or processes on the CPU.
     """
-    from tddi.studies import summary
-    from tddi.studies.adapting import summary as adapting_summary
     from tddi.studies.experiment import experiment
-    from tddi.studies.natural import summary as natural_summary
 
     folder = Path(out or f"runs/experiment-{datetime.now():%Y%m%d-%H%M%S}")
     results = experiment(out=folder, device=device, devices=devices, verbose=sys.stderr.isatty(), **asdict(settings))
-    shown = summary if settings.shift != "natural" else adapting_summary if settings.adapt else natural_summary
-    also = adapting_summary.tables(results) if settings.adapt and shown is summary else []
-    tables = map(summary.as_text, [*shown.tables(results), *also])
-    print(shown.headline(results), *tables, f"Report: {folder / 'report.html'}", sep="\n\n")
+    print(summary_text("experiment", results), f"Report: {folder / 'report.html'}", sep="\n\n")
 
 
 def run_sweep(settings: SweepSettings, running: Running, out: str = "runs/sweep") -> None:
@@ -58,11 +53,10 @@ def run_sweep(settings: SweepSettings, running: Running, out: str = "runs/sweep"
         out: The folder for results.csv, report.html and tensorboard/. Cells finished there are not run again.
     """
     from tddi.studies.sweep import sweep
-    from tddi.studies.sweep_report import sweep_text
 
     results = sweep(out=out, verbose=sys.stderr.isatty(), **asdict(running), **asdict(settings))
     failures = [", ".join(f"{name} {value}" for name, value in cell.items()) for cell in results["failures"]]
-    _conclude(sweep_text(results), out, "cells", failures)
+    _conclude(summary_text("sweep", results), out, "cells", failures)
 
 
 def run_compare(settings: CompareSettings, running: Running, out: str = "runs/compare") -> None:
@@ -72,11 +66,10 @@ def run_compare(settings: CompareSettings, running: Running, out: str = "runs/co
         out: The folder for results.csv and report.html. Methods finished there are not run again.
     """
     from tddi.studies.compare.study import compare
-    from tddi.studies.compare.summary import compare_text
 
     results = compare(out=out, verbose=sys.stderr.isatty(), **asdict(running), **asdict(settings))
     failures = [f"{name}: {cause}" for name, cause in results["failures"].items()]
-    _conclude(compare_text(results), out, "methods", failures)
+    _conclude(summary_text("compare", results), out, "methods", failures)
 
 
 def _conclude(summary: str, out: str, tasks: str, failures: list[str]) -> None:

@@ -9,8 +9,7 @@ from typing import Any
 
 from tddi.commands.folder import open_model, usual_columns
 from tddi.commands.options import Opening
-from tddi.studies.adapting.summary import in_words
-from tddi.studies.summary import as_text, printable
+from tddi.studies.reporting.text import as_text, in_words, printable
 
 _SIZES = ("steps", "parameters", "bytes")
 

@@ -8,10 +8,9 @@ from matplotlib.figure import Figure
 
 from tddi.evaluation import summary
 from tddi.evaluation.summary import Results
-from tddi.studies.page import Section, inline, page
-from tddi.studies.report import AS_PERCENT, COLOURS
+from tddi.studies.page import AS_PERCENT, BLUE, Section, inline, page
 
-_BLUE, _GREY, _RED = COLOURS["tddi"], "#8c8c8c", "#d1242f"
+_GREY, _RED = "#8c8c8c", "#d1242f"
 
 
 def evaluation_report(results: Results, settings: dict[str, Any]) -> str:
@@ -48,13 +47,13 @@ def _reliability(bins: list[Results]) -> Figure:
         np.array([own[key] for own in bins]) for key in ("confidence", "accuracy", "rows", "low", "high")
     )
     curve.plot([0, 1], [0, 1], "--", color=_GREY, linewidth=1)
-    curve.vlines(confidence, *zip(*(own["accuracy_interval"] for own in bins), strict=True), color=_BLUE, alpha=0.4)
-    curve.plot(confidence, accuracy, "o-", color=_BLUE, markersize=4, clip_on=False)
+    curve.vlines(confidence, *zip(*(own["accuracy_interval"] for own in bins), strict=True), color=BLUE, alpha=0.4)
+    curve.plot(confidence, accuracy, "o-", color=BLUE, markersize=4, clip_on=False)
     curve.set(xlim=(0, 1), ylim=(0, 1), xlabel="probability of the best context", ylabel="routed rightly")
     curve.xaxis.set_major_formatter(AS_PERCENT)
     curve.yaxis.set_major_formatter(AS_PERCENT)
     curve.grid(alpha=0.3)
-    bars = counts.bar(low, rows, high - low, align="edge", color=_BLUE, edgecolor="white")
+    bars = counts.bar(low, rows, high - low, align="edge", color=BLUE, edgecolor="white")
     counts.bar_label(bars, fmt="{:,.0f}", fontsize=8)
     counts.set(xlabel="probability of the best context", ylabel="rows", yticks=[], ylim=(0, 1.1 * rows.max()))
     return figure
@@ -63,7 +62,7 @@ def _reliability(bins: list[Results]) -> Figure:
 def _trade(unknown: Results) -> Figure:
     figure = Figure(figsize=(6, 3.6), layout="constrained")
     axes = figure.subplots()
-    axes.plot(*zip(*unknown["curve"], strict=True), color=_BLUE)
+    axes.plot(*zip(*unknown["curve"], strict=True), color=BLUE)
     axes.plot(unknown["false_alarms"], unknown["caught"], "o", color=_RED, label="this run", clip_on=False)
     # Useful rates are small, and a plain logarithm would lose the rate of zero.
     axes.set_xscale("symlog", linthresh=0.001, linscale=0.4)

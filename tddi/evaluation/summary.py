@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tddi.studies.summary import Table, as_text, printable
+from tddi.studies.reporting.text import Table, as_text, printable
 
 Results = dict[str, Any]
 

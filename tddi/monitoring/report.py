@@ -11,7 +11,7 @@ from matplotlib.patches import Patch
 from tddi.monitoring import summary
 from tddi.monitoring.verdict import DRIFTS, REFERENCE, STABLE, TOO_SMALL, UNTESTED
 from tddi.studies.page import Section, inline, page
-from tddi.studies.summary import printable
+from tddi.studies.reporting.text import printable
 
 _COLOURS = dict(zip(DRIFTS, ("#d55e00", "#0072b2", "#e69f00", "#cc79a7", "#5b2a86"), strict=True))
 _COLOURS |= {STABLE: "#cfe8d9", REFERENCE: "#b0b0b0", TOO_SMALL: "#ececec", UNTESTED: "#d8d8d8"}

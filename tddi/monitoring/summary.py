@@ -5,7 +5,7 @@ import io
 from itertools import groupby
 from typing import Any
 
-from tddi.studies.summary import Table, as_text, printable
+from tddi.studies.reporting.text import Table, as_text, printable
 
 _FORMULA_STARTS = tuple("=+-@")
 _MOST_EPISODES_PRINTED = 30

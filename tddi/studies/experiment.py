@@ -6,14 +6,12 @@ from typing import Any
 
 from tddi.files import write_atomically
 from tddi.studies.adapting.natural import run_adapting
-from tddi.studies.adapting.report import adapting_report, sections
 from tddi.studies.benchmark import make_benchmark
 from tddi.studies.corpus import Corpus, load_corpus
 from tddi.studies.curriculum import Model
 from tddi.studies.natural.experiment import read_natural, run_natural
-from tddi.studies.natural.report import natural_report
 from tddi.studies.recipe_study import Clock, Results, new_model, own_parts, pretrain, run
-from tddi.studies.report import experiment_report
+from tddi.studies.reporting import write_report
 from tddi.studies.settings import ExperimentSettings
 
 
@@ -61,17 +59,11 @@ def experiment(
     )
     if folder is not None:
         write_atomically(folder / "results.json", json.dumps(results, indent=1).encode())
-        write_atomically(folder / "report.html", _report(results, checked).encode())
+        write_report("experiment", results, folder)
         model.save(folder / "model", overwrite=True)
         for path in earlier_curves:
             path.unlink()
     return results
-
-
-def _report(results: Results, settings: ExperimentSettings) -> str:
-    if settings.shift == "natural":
-        return (adapting_report if settings.adapt else natural_report)(results)
-    return experiment_report(results, sections(results) if settings.adapt else [])
 
 
 def _run_recipes(

@@ -9,8 +9,12 @@ from typing import Any
 from jinja2 import Environment, PackageLoader
 from markupsafe import Markup
 from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter
 
-from tddi.studies.summary import Table
+from tddi.studies.reporting.text import Table
+
+BLUE = "#0b57d0"
+AS_PERCENT = FuncFormatter(lambda fraction, _: f"{100 * fraction:g}%")
 
 
 @dataclass(frozen=True)

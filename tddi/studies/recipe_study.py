@@ -17,11 +17,12 @@ import torch
 from tddi.data.tokenizer import RECIPE_TOKENIZER
 from tddi.model import TDDI
 from tddi.router import DomainRouter
-from tddi.studies import evaluation, metrics, published
+from tddi.studies import evaluation, metrics
 from tddi.studies.adapting.curves import SHARES, Curves, NewDomain
 from tddi.studies.benchmark import Benchmark
 from tddi.studies.corpus import Corpus
 from tddi.studies.curriculum import Curriculum, Model, make_curriculum
+from tddi.studies.reporting import published
 from tddi.studies.settings import PART_NAMES, ExperimentSettings
 
 Results = dict[str, Any]

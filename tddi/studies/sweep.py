@@ -16,9 +16,9 @@ from tddi.settings import check_count
 from tddi.studies.cells import CellFile, CellFiles, code_digest
 from tddi.studies.corpus import Corpus, load_corpus
 from tddi.studies.recipe_study import Results, own_parts, versions
+from tddi.studies.reporting import write_report
+from tddi.studies.reporting.text import as_csv
 from tddi.studies.settings import SWEPT, ExperimentSettings, SweepSettings
-from tddi.studies.summary import as_csv
-from tddi.studies.sweep_report import sweep_report
 from tddi.studies.tasks import Pretrained, cell_task, pretrain_task, pretraining_of
 
 
@@ -118,7 +118,7 @@ def _write(results: Results, folder: Path) -> None:
     columns = list(dict.fromkeys(key for row in [dict.fromkeys(SWEPT.values()), *rows] for key in row))
     write_atomically(folder / "results.csv", as_csv(columns, rows).encode())
     write_atomically(folder / "results.json", json.dumps(results).encode())
-    write_atomically(folder / "report.html", sweep_report(results).encode())
+    write_report("sweep", results, folder)
     for stale in folder.glob("tensorboard/cell-*/events.out.tfevents.*"):
         stale.unlink()
     with SummaryWriter(str(folder / "tensorboard")) as board:

@@ -1,14 +1,13 @@
 """How a sweep's figures move with width, and how sure that is."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 
 import numpy as np
 from scipy import stats
 
-from tddi.studies.recipe_study import Results
-from tddi.studies.summary import percent
+from tddi.studies.reporting.document import Results
+from tddi.studies.reporting.experiment import tested
 
 _TAIL = 0.025
 
@@ -41,16 +40,13 @@ class Rate:
         factor = np.exp(stats.t.ppf(1 - _TAIL, len(self.values) - 1) * stats.sem(np.log(self.values)))
         return min(low, self.mean / factor), min(1.0, max(high, self.mean * factor))
 
-    def __str__(self) -> str:
-        return percent(self.mean) if self.mean else f"< {percent(self.interval[1])}"
-
 
 def by_width(cells: list[Results], metric: str) -> dict[int, Rate]:
     """A metric of cells that differ only in width and seed."""
     ordered = sorted(cells, key=lambda cell: (cell["settings"]["width"], cell["settings"]["seed"]))
     groups = {width: list(group) for width, group in groupby(ordered, lambda cell: cell["settings"]["width"])}
     return {
-        width: Rate(tuple(cell["metrics"][metric] for cell in group), _trials(group[0], metric))
+        width: Rate(tuple(cell["metrics"][metric] for cell in group), tested(group[0], metric))
         for width, group in groups.items()
     }
 
@@ -80,16 +76,3 @@ def verdict(rates: dict[int, Rate]) -> str:
         factor = f" ({gain(rates[widths[0]], rates[widths[-1]])})" if verb == "falls" else ""
         phrases.append(f"{verb} from width {widths[0]} to {widths[-1]}{factor}")
     return ", then ".join(phrases) or "was measured at one width only"
-
-
-def grouped(cells: list[Results], key: Callable[[dict], str]) -> dict[str, list[Results]]:
-    """Cells by a name made from their settings."""
-    groups: dict[str, list[Results]] = {}
-    for cell in cells:
-        groups.setdefault(key(cell["settings"]), []).append(cell)
-    return groups
-
-
-def _trials(cell: Results, metric: str) -> int:
-    unit = "test" if metric.startswith("error_sequence") else "stage" if metric == "forgetting" else "per_token"
-    return cell["data"][f"{unit}_sentences"]

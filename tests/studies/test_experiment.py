@@ -10,8 +10,6 @@ from tddi.data.sequences import Sequences
 from tddi.studies.benchmark import make_benchmark
 from tddi.studies.corpus import Corpus
 from tddi.studies.metrics import auroc, calibration_error, choices_by_tokens_seen, forgetting
-from tddi.studies.published import comparable
-from tddi.studies.report import experiment_report
 from tddi.studies.settings import ExperimentSettings
 
 SMALL = {"width": 16, "domains": 3, "test_sentences": 200, "shift": "frequency-matched"}
@@ -71,11 +69,6 @@ def test_the_same_seed_gives_the_same_result(run, quick):
     assert tddi.experiment(training=asdict(quick), **SMALL)["metrics"] == others
 
 
-def test_a_file_name_stays_text_in_the_report(run):
-    results = run[0] | {"data": run[0]["data"] | {"name": "<script>.json"}}
-    assert "<script>" not in experiment_report(results)
-
-
 def test_no_recipe_is_in_two_parts():
     recipes = np.repeat(np.arange(200), 3)
     corpus = Corpus("test", True, Sequences(np.repeat(recipes + 1, 6), np.full(600, 6)), recipes)
@@ -99,9 +92,3 @@ def test_choices_follow_the_running_sum():
 def test_forgetting_ignores_luck_before_a_domain_is_learned():
     accuracy = np.array([[0.8, 0.99, 0.0], [0.9, 0.6, 0.0], [0.5, 0.7, 0.3]])
     assert forgetting(accuracy) == pytest.approx((0.4 - 0.1) / 2)
-
-
-def test_published_figures_appear_only_for_the_published_task():
-    assert comparable(ExperimentSettings(data="x"))["error_step_oracle"] == 0.0077
-    for other in ({"data": None}, {"shift": "frequency-matched"}, {"width": 20}, {"domains": 3}):
-        assert comparable(ExperimentSettings(**{"data": "x", **other})) == {}

@@ -10,8 +10,9 @@ import tddi
 from tddi.cli import main
 from tddi.encoders import SentenceEncoder
 from tddi.io.layout import Columns, Rows
-from tddi.studies.natural import parts, summary
+from tddi.studies.natural import parts
 from tddi.studies.natural.study import domain_orders, measured_stages
+from tddi.studies.reporting import summary_text
 from tddi.studies.split import Split, held_out_ends, read_split
 
 TINY = {
@@ -162,7 +163,7 @@ def test_without_aeon_the_run_says_what_it_left_out(tmp_path, monkeypatch):
     data = write(tmp_path / "a.jsonl", rows)
     results = tddi.experiment(data, out=tmp_path, rivals="joint", controls=False, **TINY)
     assert (results["rivals"], list(results["rivals_left_out"])) == ({}, ["joint_minirocket"])
-    assert summary.headline(results).endswith("was left out, as it needs aeon: pip install 'tddi[aeon]'")
+    assert "was left out, as it needs aeon: pip install 'tddi[aeon]'" in summary_text("experiment", results)
 
 
 def test_many_domains_are_measured_at_a_few_stages_and_their_mistakes_are_listed(tmp_path):
@@ -173,7 +174,7 @@ def test_many_domains_are_measured_at_a_few_stages_and_their_mistakes_are_listed
     results = tddi.experiment(tmp_path, out=tmp_path / "run", rivals=False, controls=False, **TINY)
     assert results["stages"] == [6, 12, 18, 24, 30, 36]
     assert np.sum(results["accuracy_by_stage"], axis=1).tolist() == [6, 12, 18, 24, 30, 35]
-    assert summary.mistake_table(results)[1:] == [["d35", "d0", "1"]]
+    assert r"d35 & d0 & 1 \\" in (tmp_path / "run/tables/confusion-matrix.tex").read_text()
     assert "commonest mistakes" in (tmp_path / "run" / "report.html").read_text()
     assert measured_stages(30) == list(range(1, 31))
 

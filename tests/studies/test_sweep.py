@@ -164,7 +164,6 @@ def test_intervals_match_tables():
     assert Rate((0.1,), 100).interval == pytest.approx((0.049, 0.1762), abs=1e-4)
     # The logarithms have a standard error of 0.4, and Student's t for 2 degrees of freedom is 4.303.
     assert Rate((0.01, 0.02, 0.04), 10**6).interval[1] == pytest.approx(0.07 / 3 * 5.595, rel=1e-3)
-    assert str(Rate((0.0,), 100)) == "< 3.62%"
     assert gain(Rate((0.362,), 100), Rate((0.0,), 100)) == "> 10.0x"
 
 

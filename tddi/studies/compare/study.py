@@ -15,13 +15,13 @@ from tddi.devices import choose_device
 from tddi.files import write_atomically
 from tddi.settings import check_count
 from tddi.studies.cells import CellFiles, code_digest
-from tddi.studies.compare.report import compare_report
 from tddi.studies.compare.rows import COLUMNS, rows_of
 from tddi.studies.compare.settings import CompareSettings
 from tddi.studies.compare.stream import Stream, make_stream
 from tddi.studies.compare.trial import Trial, method_task, router_task, start_task, validation_task
 from tddi.studies.recipe_study import Results, versions
-from tddi.studies.summary import as_csv
+from tddi.studies.reporting import write_report
+from tddi.studies.reporting.text import as_csv
 
 # No one cell's result depends on these.
 _CHOICES = {"data", "test", "methods", "method_settings", "tune", "tune_stages"}
@@ -161,7 +161,7 @@ def _inherited(name: str, given: dict[str, Results]) -> Results:
 def _write(results: Results, folder: Path) -> None:
     write_atomically(folder / "results.csv", as_csv(COLUMNS, results["rows"]).encode())
     write_atomically(folder / "results.json", json.dumps(results).encode())
-    write_atomically(folder / "report.html", compare_report(results).encode())
+    write_report("compare", results, folder)
     if results["tuning"]:
         settings = _with_best(results["settings"]["method_settings"], results["tuning"])
         lines = [f"  {json.dumps(name)}: {json.dumps(own)}\n" for name, own in settings.items()]
