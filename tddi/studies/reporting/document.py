@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -75,17 +74,15 @@ class Report:
                         board.add_scalar(f"by_stage/{measure}", value, stage)
 
 
-def by_stage(measure: str, matrix: Any, stages: Sequence[int] = ()) -> Curves:
-    """The mean of `matrix` (`[stages, domains]`) on the domains learned so far, and what they lost since their best."""
-    scores = np.array(matrix, float)
-    stages = list(stages) or list(range(1, len(scores) + 1))
-    learned = np.arange(scores.shape[1]) < np.array(stages)[:, None]
-    curves = {measure: {stage: row[:stage].mean() for stage, row in zip(stages, scores, strict=True)}}
+def by_stage(measure: str, matrix: Any, stages: Sequence[int] = (), arrivals: Any = None) -> Curves:
+    """The mean of `matrix` (`[stages, domains]`) on the domains that have arrived, and their fall from their best."""
+    scores, stages = np.array(matrix, float), stages or range(1, len(matrix) + 1)
+    learned = np.array(stages)[:, None] >= (np.arange(scores.shape[1]) + 1 if arrivals is None else arrivals)
+    curves = {measure: {stage: scores[row, learned[row]].mean() for row, stage in enumerate(stages)}}
     if measure != "routing_error":
-        merit = np.where(learned, -scores if measure == "mae" else scores, -np.inf)
-        best = np.maximum.accumulate(merit)
-        pairs = enumerate(pairwise(stages))
-        curves["forgetting"] = {now: (best[row, :old] - merit[row + 1, :old]).mean() for row, (old, now) in pairs}
+        merit = -scores if measure == "mae" else scores
+        drops = np.maximum.accumulate(np.where(learned, merit, -np.inf))[:-1] - merit[1:]
+        curves["forgetting"] = {stage: drops[row, learned[row]].mean() for row, stage in enumerate(stages[1:])}
     return {name: {at: float(y) for at, y in curve.items() if np.isfinite(y)} for name, curve in curves.items()}
 
 

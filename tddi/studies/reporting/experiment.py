@@ -44,18 +44,19 @@ def tested(results: Results, metric: str = "error_sequence") -> int:
 
 
 def curves(results: Results) -> Curves:
-    measure, stages = "mae" if "mae_by_stage" in results else "accuracy", results.get("stages", ())
-    found = by_stage(measure, results[f"{measure}_by_stage"], stages)
-    if results.get("model") == "DomainRouter":  # its task is routing
-        return found | by_stage("routing_error", 1 - np.array(results["accuracy_by_stage"]), stages)
-    return found | (by_stage("routing_error", results["error_by_stage"], stages) if "error_by_stage" in results else {})
+    measure, stages, arrivals = "mae" if "mae_by_stage" in results else "accuracy", results.get("stages", ()), None
+    if results["timeline"]:  # a stream's stages are equal parts of it, and its domains come in any order
+        windows = np.array(results["timeline"]["domains"])
+        arrivals = 1 + (windows > 0).argmax(0) * windows.shape[1] // len(windows)
+    errors = by_stage("routing_error", results["error_by_stage"], stages, arrivals)
+    return errors | by_stage(measure, results[f"{measure}_by_stage"], stages, arrivals)
 
 
 def _shown(results: Results, metric: str, value: float | None) -> str:
     if value is not None and (metric.startswith("mae") or metric == "contexts_left"):
         return f"{value:.4g}"
     if metric == "error_subset":
-        return rate(value, results["data"].get("subset_sequences"))
+        return rate(value, results["data"]["subset_sequences"])
     if "gap" in metric or not metric.startswith(("error", "accuracy", "unknown")):  # not a share of the test
         return percent(value)
     per_sequence = "error_by_label" in results.get("routers", {}).get("tddi", ())
@@ -114,9 +115,9 @@ def _routing(results: Results, names: dict[str, str]) -> Iterator[Part]:
         table += [[_listed(own["order"]), *(_shown(results, key, own[key]) for key in keys)] for own in orders]
         yield Part("Orders of domains", "The other figures on this page are of the first order.", [table])
     if 0 < len(labels := routers["tddi"].get("error_by_label", ())) <= _MOST_ROWS:
-        sizes, table = results["data"].get("label_sequences", {}), [["", *labels]]
+        sizes, table = results["data"]["label_sequences"], [["", *labels]]
         for name, own in routers.items():
-            table.append([names[name], *(rate(own["error_by_label"][label], sizes.get(label)) for label in labels)])
+            table.append([names[name], *(rate(own["error_by_label"][label], sizes[label]) for label in labels)])
         yield Part("Error by label", "Blind routing error on the test sequences of each label.", [table])
     early = {names[name]: own["error_by_tokens_seen"] for name, own in routers.items() if "error_by_tokens_seen" in own}
     if np.any([*early.values()]):
@@ -125,22 +126,16 @@ def _routing(results: Results, names: dict[str, str]) -> Iterator[Part]:
     draw = partial(figures.matrix, np.log1p(counts), counts.astype(str), "routed to domain", "true domain")
     mistakes = [_mistakes(counts, domains)] if len(domains) > _MOST_ROWS else []  # a cell is too small to look up
     yield Part("Confusion matrix", "Where each domain's test sequences go. Shading is logarithmic.", mistakes, draw)
-    if regression := "mae_by_stage" in results:
-        scores, measure = np.array(results["mae_by_stage"]), "Mean absolute error"
-    else:
-        scores = 100 * np.array(results["accuracy_by_stage"])
-        measure = "Routing accuracy in percent" if names["tddi"] == "DomainRouter" else "Accuracy in percent"
-    cells, stages = np.char.mod("%.3g" if regression else "%.1f", scores), results.get("stages")
-    draw = partial(
-        figures.matrix, scores, cells, "tested on domain", "after stage", stages or range(1, len(scores) + 1)
-    )
-    text = f"{measure}, routed blind, on one sample of sequences. A column that stays level has not been forgotten."
-    yield Part("Score after each stage", text, draw=draw)
-    table, sizes = [["domain", "routing error"]], results["data"].get("train_sequences")
-    for number, (name, own) in enumerate(zip(domains, counts.tolist(), strict=True)):
-        table.append([f"{number + 1}. {name}", rate(1 - own[number] / sum(own), sum(own))])
-    if sizes:
-        table = [[*row, size] for row, size in zip(table, ["training sequences", *map(str, sizes)], strict=True)]
+    real, stages = "mae_by_stage" in results, results.get("stages", range(1, len(domains) + 1))
+    scores = np.array(results["mae_by_stage"]) if real else 100 * np.array(results["accuracy_by_stage"])
+    measure = "Accuracy in percent" if names["tddi"] == "TDDI" else "Routing accuracy in percent"
+    cells = np.char.mod("%.3g" if real else "%.1f", scores)
+    draw = partial(figures.matrix, scores, cells, "tested on domain", "after stage", stages)
+    text = "routed blind, on one sample of sequences. A column that stays level has not been forgotten."
+    yield Part("Score after each stage", f"{'Mean absolute error' if real else measure}, {text}", draw=draw)
+    table, sizes = [["domain", "training sequences", "routing error"]], results["data"].get("train_sequences")
+    for row, (name, own) in enumerate(zip(domains, counts.tolist(), strict=True)):
+        table.append([f"{row + 1}. {name}", str(sizes[row] if sizes else "-"), rate(1 - own[row] / sum(own), sum(own))])
     yield Part("Domains", "The figures use these numbers.", [table])
 
 

@@ -10,13 +10,19 @@ from matplotlib.ticker import MaxNLocator
 
 from tddi.studies.page import AS_PERCENT, BLUE
 
-COLOURS = ("#e69f00", "#009e73", "#cc3311", "#cc79a7", "#56b4e9", "#555555", "#5b2a86", "#8c510a", "#a6a600")
+COLOURS = (
+    BLUE,
+    "#e69f00",
+    "#009e73",
+    "#cc3311",
+    "#cc79a7",
+    "#56b4e9",
+    "#555555",
+    "#5b2a86",
+    "#8c510a",
+    "#a6a600",
+)  # TDDI first
 _MOST_LABELLED_CELLS, _MOST_LARGE_CELLS = 12, 50
-
-
-def colour(number: int) -> str:
-    """The first is TDDI's."""
-    return COLOURS[(number - 1) % len(COLOURS)] if number else BLUE
 
 
 def rate_axis(axes: Axes, sequences: int | None = None) -> None:
@@ -45,10 +51,10 @@ def add_legend(figure: Figure) -> Figure:
 def lines(curves: dict[str, Any], across: str, up: str, steps: Any = None, sequences: int | None = None) -> Figure:
     """TDDI's curve comes first. Without `steps`, the points are at 1, 2, 3 and so on."""
     figure = Figure(figsize=(8, 4.4), layout="constrained")
-    axes = figure.subplots()
+    (axes := figure.subplots()).set_prop_cycle(color=COLOURS)
     for number, (label, curve) in enumerate(curves.items()):
         style: dict[str, Any] = {"linewidth": 1.3} if number else {"linewidth": 2.5, "zorder": 3}
-        axes.plot(steps or range(1, len(curve) + 1), curve, ".-", label=label, color=colour(number), **style)
+        axes.plot(steps or range(1, len(curve) + 1), curve, ".-", label=label, **style)
     axes.set(xlabel=across, ylabel=up)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.grid(alpha=0.3)

@@ -2,9 +2,8 @@
 
 ROUTERS = {
     "tddi": "{model}",
-    **{
-        name: f"{{model}}, {name.replace('_', '-')} alone" for name in ("top_down", "bottom_up", "profile", "embedding")
-    },
+    **{term: "{model}, " + term.replace("_", "-") + " alone" for term in ("top_down", "bottom_up", "profile")},
+    "embedding": "{model}, embedding alone",
     "static_center": "{model}, static Center",
     "named": "{model}, domains named",
     "target_free": "DomainRouter, no targets",

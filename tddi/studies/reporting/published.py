@@ -3,10 +3,8 @@
 import re
 from typing import Any
 
-_NAMED = {
-    "error_step_oracle": {16: 0.0731, 32: 0.0223, 48: 0.0077},
-    "accuracy_oracle": {16: 0.541, 32: 0.5724, 48: 0.582},
-}
+_NAMED = {"error_step_oracle": {16: 0.0731, 32: 0.0223, 48: 0.0077}}
+_NAMED |= {"accuracy_oracle": {16: 0.541, 32: 0.5724, 48: 0.582}}
 _BY_CONTEXTS = {None: _NAMED, 105: {"error_sequence": {16: 0.287, 32: 0.163}}}
 _PROTOCOL = {"shift": "permuted", "domains": 7, "adapt": False, "interleave": False, "context_tokens": None}
 

@@ -52,8 +52,8 @@ def draw(axes: Axes, cells: list[Results], metrics: tuple[str, ...] = _TRENDS[:2
         for metric, dashes in zip(_held(own, metrics), ("-", "--", "-."), strict=False):
             widths, (means, low, high) = list(found := _points(own, metric)), np.array([*found.values()]).T
             label = f"{preset} preset" + ("" if dashes == "-" else f": {_LABELS[metric]}")
-            axes.plot(widths, means, dashes, marker=".", color=figures.colour(3 * number), label=label)
-            axes.vlines(widths, low, high, color=figures.colour(3 * number), linewidth=1)
+            axes.plot(widths, means, dashes, marker=".", color=figures.COLOURS[3 * number], label=label)
+            axes.vlines(widths, low, high, color=figures.COLOURS[3 * number], linewidth=1)
     first, *_ = shown = _held(cells, metrics)
     for metric, points in published.by_width(cells[0]["settings"]).items():
         if metric in shown:
@@ -61,7 +61,7 @@ def draw(axes: Axes, cells: list[Results], metrics: tuple[str, ...] = _TRENDS[:2
     for number, router in ((6, "unigram"), (1, "trigram"), (2, "shared_trigram")):
         if _held(cells, (metric := f"{first}_{router}",)):  # these have no width
             level = float(np.mean([cell["metrics"][metric] for cell in cells]))
-            axes.axhline(level, color=figures.colour(number), linestyle=":", label=ROUTERS.get(router, router))
+            axes.axhline(level, color=figures.COLOURS[number], linestyle=":", label=ROUTERS.get(router, router))
     if first.startswith(("error", "accuracy", "forgetting")):
         figures.rate_axis(axes, sum(tested(cell, first) for cell in cells) if first.startswith("error") else None)
     figures.doubling_axis(axes, sorted({cell["settings"]["width"] for cell in cells}), "width")
@@ -75,22 +75,22 @@ def _panels(cells: list[Results]) -> Figure:
     rows = -(-len(panels := moving or _PANELS[:1]) // 2)
     figure = Figure(figsize=(10, 1 + 3 * rows), layout="constrained")
     for place, metrics in enumerate(panels, 1):
-        draw(figure.add_subplot(rows, 2, place), cells, metrics)
+        draw(figure.add_subplot(rows, min(2, len(panels)), place), cells, metrics)
     return figures.add_legend(figure)
 
 
 def _table(cells: list[Results]) -> Table:
     widths = list(_points(cells, "seconds"))
     table = [[f"{task_name(cells[0])}, {cells[0]['settings']['preset']}: width", *map(str, widths)]]
-    for metric in _held(cells, (*_TRENDS, "mae_forgetting", *_SCORES, "seconds")):
+    for metric in _held(cells, sum(_PANELS, ())):
         points = _points(cells, metric).values()
         if metric.startswith(("error", "accuracy")):
             table.append([f"{_LABELS[metric]}, n={tested(cells[0], metric):,}", *(with_interval(*p) for p in points)])
         else:
             table.append([_LABELS[metric], *(percent(y) if metric == "forgetting" else f"{y:.4g}" for y, *_ in points)])
-        if metric in _TRENDS[:2]:
-            rates = list(by_width(cells, metric).values())
-            table.append(["its fall from the width before", "", *map(gain, rates, rates[1:])])
+        rates = list(by_width(cells, metric).values()) if metric in _TRENDS[:2] else []
+        if any(gains := list(map(gain, rates, rates[1:]))):
+            table.append(["its fall from the width before", "", *gains])
     return [*table, ["seeds", *(str(sum(cell["settings"]["width"] == width for cell in cells)) for width in widths)]]
 
 

@@ -8,9 +8,7 @@ from typing import Any
 Table = list[list[str]]  # the first row is the header
 
 _Z = 1.959964
-_LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
-    character: f"{{{character}}}" for character in "[]*"
-}
+_LATEX = {sign: "\\" + sign for sign in "&%$#_{}"} | {sign: "{" + sign + "}" for sign in "[]*"}
 _LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}"}
 
@@ -23,10 +21,10 @@ def with_interval(fraction: float, low: float, high: float) -> str:
     return f"{percent(fraction)} [{percent(low)[:-1]}, {percent(high)[:-1]}]"
 
 
-def rate(fraction: float | None, sequences: int | None, of_steps: bool = False) -> str:
+def rate(fraction: float | None, sequences: int, of_steps: bool = False) -> str:
     """A rate with its 95% Wilson interval and its count. A sequence's steps depend on each other, and count as one."""
-    if fraction is None or not sequences:
-        return percent(fraction)
+    if fraction is None:
+        return ""
     prior = _Z**2 / sequences
     middle, half = fraction + prior / 2, (prior * fraction * (1 - fraction) + prior**2 / 4) ** 0.5
     count = f"n={sequences:,}" if of_steps else f"{round(fraction * sequences):,}/{sequences:,}"
