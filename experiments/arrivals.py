@@ -18,14 +18,14 @@ from sklearn.model_selection import train_test_split
 from tddi import TDDI, DomainRouter
 from tddi.io.layout import Columns
 from tddi.studies.natural.parts import EncodedOnce
-from tddi.studies.split import read_split
+from tddi.studies.reading import read_benchmark
 
 DRAWS = range(3)
 
 
 def unequal(data: str, few: int = 5, small: int = 10, others: int | None = None, encoder: str | None = None) -> None:
     """The recall of `small` random domains of `few` examples, when the rest have `others` or all of theirs."""
-    split, recalls = read_split(data, Columns()), []
+    split, recalls = read_benchmark(data, Columns()), []
     shared = encoder and EncodedOnce(encoder, "auto")
     for draw in DRAWS:
         rng, router = np.random.default_rng(draw), DomainRouter(encoder=shared)
@@ -40,7 +40,7 @@ def unequal(data: str, few: int = 5, small: int = 10, others: int | None = None,
 
 def rows(data: str, shots: int = 20, domains: int | None = None) -> None:
     """Learn `shots` rows a domain at once, after a first domain of one row, and one row a call in turns."""
-    split, rng = read_split(data, Columns()), np.random.default_rng(0)
+    split, rng = read_benchmark(data, Columns()), np.random.default_rng(0)
     names = split.names[:domains]
     drawn = [rng.permutation(own)[:shots] for own in split.by_domain(split.train)[:domains]]
     test = split.test.select(np.concatenate(split.by_domain(split.test)[:domains]))
@@ -77,7 +77,7 @@ def digits() -> None:
 
 def many(data: str, contexts: int = 1000, shots: int = 50) -> None:
     """The time to learn one more context and then route, and the peak memory. Contexts repeat the data's domains."""
-    split, rng, router = read_split(data, Columns()), np.random.default_rng(0), DomainRouter()
+    split, rng, router = read_benchmark(data, Columns()), np.random.default_rng(0), DomainRouter()
     domains, seconds = split.by_domain(split.train), []
     for number in range(contexts + 3):
         inputs = split.train.select(rng.permutation(domains[number % len(domains)])[:shots]).inputs

@@ -22,7 +22,7 @@ from tddi.data.shifts import permutation
 from tddi.data.tokenizer import RECIPE_BUCKETS
 from tddi.io.layout import Columns, Rows
 from tddi.io.rows import read_rows
-from tddi.studies.corpus import load_corpus
+from tddi.studies.recipes.corpus import load_corpus
 
 WINDOW = 50
 # For each of 16 windows, the share of its sequences that have drifted.

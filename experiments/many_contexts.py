@@ -18,8 +18,8 @@ from tddi.data.sequences import Examples, Sequences
 from tddi.method.center import Center
 from tddi.settings import Shift
 from tddi.studies.benchmark import Benchmark, make_benchmark
-from tddi.studies.corpus import load_corpus
-from tddi.studies.recipe_study import new_model
+from tddi.studies.recipes.corpus import load_corpus
+from tddi.studies.models import new_model
 from tddi.studies.settings import ExperimentSettings
 
 

@@ -17,14 +17,15 @@ from tddi.io.layout import Columns, Rows
 from tddi.io.rows import read_rows
 from tddi.studies.metrics import auroc, calibration_error
 from tddi.studies.natural.parts import EncodedOnce
-from tddi.studies.split import Split, read_split
+from tddi.studies.benchmark import Benchmark
+from tddi.studies.reading import read_benchmark
 
 DRAWS = range(3)
 
 
 def out_of_scope(data: str, unknown: str, encoder: str | None = None) -> None:
     """How well the requests in the file `unknown` are told from the test part, at 5, 20 and all examples a domain."""
-    split, others = read_split(data, Columns()), read_rows(unknown, Columns(domain="")).inputs
+    split, others = read_benchmark(data, Columns()), read_rows(unknown, Columns(domain="")).inputs
     shared = encoder and EncodedOnce(encoder, "auto")
     for shots in (5, 20, None):
         figures = []
@@ -40,7 +41,7 @@ def out_of_scope(data: str, unknown: str, encoder: str | None = None) -> None:
 
 def left_out(data: str) -> None:
     """Each domain in turn is unknown to a model of the others."""
-    split, figures = read_split(data, Columns()), []
+    split, figures = read_benchmark(data, Columns()), []
     whole = learned(split, drawn(split, None, 0))
     for name in split.names:
         routing, outside = copy.copy(whole).forget(name).route(split.test.inputs), np.array(split.test.domains) == name
@@ -51,7 +52,7 @@ def left_out(data: str) -> None:
 
 def false_alarms(data: str, domains: int = 1, examples: int = 100, draws: int = 5) -> None:
     """On the rest of the training part, when the whole model has learned only so many examples."""
-    split, shots = read_split(data, Columns()), examples // domains
+    split, shots = read_benchmark(data, Columns()), examples // domains
     for way, call, copies in (("at once", None, 1), ("one row a call", 1, 1), ("every row five times", None, 5)):
         rates = []
         for draw in range(draws):
@@ -67,13 +68,13 @@ def false_alarms(data: str, domains: int = 1, examples: int = 100, draws: int = 
         print(f"{split.name}, {domains} domains, {way}: mean {np.mean(rates):.1%}, worst {max(rates):.1%}", flush=True)
 
 
-def drawn(split: Split, shots: int | None, seed: int) -> dict[str, Any]:
+def drawn(split: Benchmark, shots: int | None, seed: int) -> dict[str, Any]:
     """Rows of each domain, both in random order."""
     rng, rows = np.random.default_rng(seed), split.by_domain(split.train)
     return {split.names[domain]: rng.permutation(rows[domain])[:shots] for domain in rng.permutation(len(rows))}
 
 
-def learned(split: Split, rows: dict[str, Sequence[int]], call: int | None = None, **options: Any) -> DomainRouter:
+def learned(split: Benchmark, rows: dict[str, Sequence[int]], call: int | None = None, **options: Any) -> DomainRouter:
     router = DomainRouter(**options)
     for name, own in rows.items():
         for start in range(0, len(own), call or len(own)):

@@ -8,7 +8,7 @@ from jsonargparse import auto_cli
 from tddi import TDDI
 from tddi.io.layout import Columns
 from tddi.studies.natural.evaluation import Trial
-from tddi.studies.split import read_split
+from tddi.studies.reading import read_benchmark
 
 
 def updates(data: str, parts: int = 10, domains: int | None = None) -> None:
@@ -19,7 +19,7 @@ def updates(data: str, parts: int = 10, domains: int | None = None) -> None:
         parts: The number of updates.
         domains: Use only the first few domains.
     """
-    split = read_split(data, Columns())
+    split = read_benchmark(data, Columns())
     trains = [split.train.select(rows) for rows in split.by_domain(split.train)[:domains]]
     test = split.test.select(np.concatenate(split.by_domain(split.test)[:domains]))
     split = type(split)(split.name, split.train.select(np.concatenate(split.by_domain(split.train)[:domains])), test)

@@ -1,73 +1,159 @@
-"""Split a corpus by recipe, and make domains of it."""
+"""The one type of data that every study takes."""
 
-from dataclasses import dataclass
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from tddi.data.sequences import Examples, Sequences
-from tddi.data.shifts import permutation
-from tddi.data.tokenizer import RECIPE_BUCKETS
-from tddi.studies.corpus import Corpus
-from tddi.studies.settings import ExperimentSettings
+from tddi.data.sequences import Sequences
+from tddi.io.layout import Rows
 
-_MOST_SHARED_TOKENS = 10_000_000
+_VALIDATION_SHARE = 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class PackedRows(Rows):
+    """Rows whose inputs, and any targets of steps, are `Sequences`. Lists of millions of tokens would be slow."""
+
+    inputs: Any
+    targets: Any = None
+
+    def select(self, indices: Iterable[int]) -> "PackedRows":
+        rows = np.fromiter(indices, np.int64)
+        return PackedRows(*(own and _selected(own, rows) for own in vars(self).values()))
+
+    @staticmethod
+    def of_domains(names: list[str], inputs: list[Sequences], targets: list[Any]) -> "PackedRows":
+        domains = [name for name, own in zip(names, inputs, strict=True) for _ in range(len(own))]
+        joined = Sequences.join(targets) if isinstance(targets[0], Sequences) else np.concatenate(targets).tolist()
+        return PackedRows(Sequences.join(inputs), joined, domains)
 
 
 @dataclass(frozen=True, eq=False)
 class Benchmark:
-    """Cloze examples whose label is the unmapped id; `train` and `test` have an entry per domain.
+    """Training and test rows of the same domains. A domain's number is its place in `names`.
 
-    Pretraining sees unmapped ids, which is none of the domains. It, each entry of `train`, and `test`
-    have no recipe in common. `unseen` is test sentences in one more domain.
+    Attributes:
+        by_class: Whether each domain brings new classes.
+        pretraining: On recipes, rows of none of the domains. The task is then cloze.
+        unseen: On recipes, test sentences in one more domain.
     """
 
-    pretraining: Examples
-    train: list[Examples]
-    test: list[Examples]
-    unseen: Sequences
+    name: str
+    train: Rows
+    test: Rows
+    is_regression: bool = False
+    by_class: bool = False
+    synthetic: bool = False
+    pretraining: Any = None
+    unseen: Any = None
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The domains, in the order in which the training rows bring them."""
+        return list(dict.fromkeys(self.train.domains or ()))
+
+    @cached_property
+    def trains(self) -> list[Any]:
+        """The training rows of each domain."""
+        return list(map(self.train.select, self.by_domain(self.train)))
+
+    @cached_property
+    def tests(self) -> list[Any]:
+        """The test rows of each domain."""
+        return list(map(self.test.select, self.by_domain(self.test)))
 
     @property
-    def names(self) -> list[str]:
-        return [f"domain {number}" for number in range(1, len(self.train) + 1)]
+    def kind(self) -> str:
+        """`text`, `ids` or `signals`."""
+        first = next(iter(self.train.inputs))
+        return "text" if isinstance(first[0], str) else "signals" if np.ndim(first) == 2 else "ids"
+
+    def numbers(self, rows: Rows) -> np.ndarray:
+        """The number of each row's domain."""
+        places = {name: place for place, name in enumerate(self.names)}
+        return np.array([places[name] for name in rows.domains or ()])
+
+    def by_domain(self, rows: Rows) -> list[np.ndarray]:
+        """The row numbers of each domain."""
+        numbers = self.numbers(rows)
+        return [np.flatnonzero(numbers == domain) for domain in range(len(self.names))]
+
+    def in_order(self, order: Iterable[int]) -> "Benchmark":
+        """Only these domains, and in this order."""
+        chosen = list(order)
+        train, test = (np.concatenate([rows[d] for d in chosen]) for rows in map(self.by_domain, self.parts))
+        return replace(self, train=self.train.select(train), test=self.test.select(test))
+
+    @property
+    def parts(self) -> tuple[Rows, Rows]:
+        return self.train, self.test
+
+    def sample(self, most: int, seed: int) -> Rows:
+        """Up to `most` test rows of each domain, at random."""
+        return self.test.select(np.sort(self._drawn(self.test, most, seed)))
+
+    def with_shots(self, shots: int, seed: int) -> "Benchmark":
+        """The same test, and up to `shots` training rows of each domain, at random."""
+        # Domain by domain, so that the draw cannot change the order of `names`.
+        return replace(self, train=self.train.select(self._drawn(self.train, shots, seed)))
+
+    def validation(self) -> np.ndarray:
+        """Marks the training rows to tune on: the end of each domain."""
+        held = held_out_ends(self.train, _VALIDATION_SHARE)
+        # A domain of few rows may have no label twice, and then gives its last rows whatever their labels.
+        ends = held_out_ends(replace(self.train, targets=None), _VALIDATION_SHARE)
+        for rows in self.by_domain(self.train):
+            if not held[rows].any():
+                held[rows] = ends[rows]
+        return held
+
+    def _drawn(self, rows: Rows, most: int, seed: int) -> np.ndarray:
+        rng = np.random.default_rng(seed)
+        return np.concatenate([np.sort(rng.permutation(own)[:most]) for own in self.by_domain(rows)])
 
 
-def make_benchmark(corpus: Corpus, settings: ExperimentSettings) -> Benchmark:
-    splitting, mapping, sampling = np.random.default_rng(settings.seed).spawn(3)
-    pretraining, *shares, test = _split(corpus, settings, splitting)
-    test = test.select(np.flatnonzero(test.lengths >= settings.shortest))
-    if not len(test):
-        raise ValueError(f"{corpus.name}: no test sentence has {settings.shortest} tokens; lower --shortest")
-    counts = np.bincount(pretraining.values, minlength=RECIPE_BUCKETS)
-    trains, tests = [], []
-    for share in shares:
-        ids = permutation(settings.shift, counts, mapping)
-        tests.append(_cloze(test.select(sampling.permutation(len(test))[: settings.test_sentences]), ids))
-        if settings.context_tokens is not None:
-            share = share.select(sampling.permutation(len(share)))
-            share = share.span(0, min(settings.context_tokens, share.size))
-        trains.append(_cloze(share, ids))
-    unseen = tests[0].inputs.holding(permutation(settings.shift, counts, mapping)[tests[0].labels])
-    return Benchmark(Examples(pretraining, pretraining.values), trains, tests, unseen)
+def first_rows(rows: Any, count: int) -> Any:
+    return rows.select(range(min(count, len(rows))))
 
 
-def _cloze(sentences: Sequences, ids: np.ndarray) -> Examples:
-    return Examples(sentences.holding(ids[sentences.values]), sentences.values)
+def sequence_labels(rows: Rows) -> list[Any] | None:
+    """The targets, if each is one class for a whole sequence."""
+    return rows.targets if rows.targets and all(isinstance(label, str | int) for label in rows.targets) else None
 
 
-def _split(corpus: Corpus, settings: ExperimentSettings, rng: np.random.Generator) -> list[Sequences]:
-    """The sentences of pretraining, of each domain, and of the test."""
-    inner = np.linspace(settings.pretrain_share, 1 - settings.test_share, settings.domains + 1)
-    edges = np.round(np.array([0, *inner, 1]) * corpus.recipe_count)
-    if not np.diff(edges).all():
-        raise ValueError(
-            f"{corpus.name}: {corpus.recipe_count} recipes are too few to split among pretraining, "
-            f"{settings.domains} domains and a test; a row or a line of the data is one recipe"
-        )
-    ranks = rng.permutation(corpus.recipe_count)[corpus.recipes]
-    # The first and last parts give up random recipes that they have no use for.
-    most = np.ceil(_MOST_SHARED_TOKENS * corpus.recipe_count / corpus.sentences.size)
-    starts, ends = edges[:-1], edges[1:].copy()
-    ends[[0, -1]] = np.minimum(ends, starts + most)[[0, -1]]
-    return [
-        corpus.select(np.flatnonzero((start <= ranks) & (ranks < end))) for start, end in zip(starts, ends, strict=True)
-    ]
+def sorted_labels(labels: Iterable[Any]) -> list[Any]:
+    """Each label once. Numbers come first and by value, even if a file holds them as text.
+
+    >>> sorted_labels(["10", "b", "9", -1, "a"])
+    [-1, '9', '10', 'a', 'b']
+    """
+
+    def key(label: Any) -> tuple[float, str]:
+        is_number = str(label).strip().removeprefix("-").replace(".", "", 1).isdecimal()
+        return float(label) if is_number else math.inf, str(label)
+
+    return sorted(set(labels), key=key)
+
+
+def held_out_ends(rows: Rows, share: float) -> np.ndarray:
+    """Marks the last `share` of each domain's rows, and never all of them.
+
+    Neighbouring rows come from one document or recording, so a random part would flatter every method.
+    Recordings are often sorted by label, so with a label per sequence each label's end is taken.
+    """
+    groups = defaultdict(list)
+    for row, key in enumerate(zip(rows.domains or (), sequence_labels(rows) or [None] * len(rows), strict=True)):
+        groups[key].append(row)
+    held = np.zeros(len(rows), bool)
+    for group in groups.values():
+        held[group[max(1, len(group) - max(1, round(share * len(group)))) :]] = True
+    return held
+
+
+def _selected(items: Any, rows: np.ndarray) -> Any:
+    return items.select(rows) if isinstance(items, Sequences) else [items[row] for row in rows]

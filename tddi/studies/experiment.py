@@ -1,19 +1,22 @@
 """One experiment, on permuted recipes or on natural domains."""
 
+import csv
+import io
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from tddi.files import write_atomically
 from tddi.studies.adapting.natural import run_adapting
-from tddi.studies.adapting.report import adapting_report, sections
-from tddi.studies.benchmark import make_benchmark
-from tddi.studies.corpus import Corpus, load_corpus
-from tddi.studies.curriculum import Model
-from tddi.studies.natural.experiment import read_natural, run_natural
-from tddi.studies.natural.report import natural_report
-from tddi.studies.recipe_study import Clock, Results, new_model, own_parts, pretrain, run
-from tddi.studies.report import experiment_report
+from tddi.studies.benchmark import Benchmark
+from tddi.studies.models import new_model, own_parts
+from tddi.studies.natural.experiment import run_natural
+from tddi.studies.protocol import Clock, Model, Results
+from tddi.studies.reading import Source, make_benchmark, read_sources
+from tddi.studies.recipes.corpus import Corpus
+from tddi.studies.recipes.experiment import pretrain, run_recipes
+from tddi.studies.reporting import write_report
 from tddi.studies.settings import ExperimentSettings
 
 
@@ -31,6 +34,7 @@ def experiment(
     Args:
         data: What `tddi.read` reads, a `DataFrame` or a `Dataset`. Without it, a built-in synthetic corpus.
             With `shift="natural"`, data with a domain column, or a folder that holds `train.*` and `test.*`.
+            Or a benchmark: its name, such as `split-digits`, or one of Avalanche.
         out: A folder for `results.json`, `report.html`, `model/` and `tensorboard/`; by default, no files.
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
         devices: How many devices pretrain together.
@@ -43,40 +47,39 @@ def experiment(
     checked = ExperimentSettings(data=data, **settings)
     folder = None if out is None else Path(out)
     curves = None if folder is None else folder / "tensorboard"
-    natural = checked.shift == "natural"
     own_parts(checked)  # a wrong import path should fail before the data is read
     clock = Clock()
     with clock("read"):
-        source: Any = (
-            read_natural(checked, data, settings.get("test"))
-            if natural
-            else load_corpus(data, checked.column, checked.columns)
-        )
+        source = read_sources(data, settings.get("test"), checked, [checked.seed])[checked.seed]
+        benchmark = make_benchmark(source, checked)
     if curves is not None:
         curves.mkdir(parents=True, exist_ok=True)  # an unusable folder should fail before training
     earlier_curves = [] if curves is None else list(curves.glob("events.out.tfevents.*"))
     runtime = {"device": device, "devices": devices, "verbose": verbose, "log_dir": curves}
-    model, results = (_run_recipes if not natural else run_adapting if checked.adapt else run_natural)(
-        source, checked, clock, runtime
-    )
+    model, results = run(source, benchmark, checked, clock, runtime)
     if folder is not None:
-        write_atomically(folder / "results.json", json.dumps(results, indent=1).encode())
-        write_atomically(folder / "report.html", _report(results, checked).encode())
+        write_results("experiment", results, folder)
         model.save(folder / "model", overwrite=True)
         for path in earlier_curves:
             path.unlink()
     return results
 
 
-def _report(results: Results, settings: ExperimentSettings) -> str:
-    if settings.shift == "natural":
-        return (adapting_report if settings.adapt else natural_report)(results)
-    return experiment_report(results, sections(results) if settings.adapt else [])
-
-
-def _run_recipes(
-    corpus: Corpus, settings: ExperimentSettings, clock: Clock, runtime: dict[str, Any]
+def run(
+    source: Source, benchmark: Benchmark, settings: ExperimentSettings, clock: Clock, runtime: dict[str, Any]
 ) -> tuple[Model, Results]:
-    model, benchmark = new_model(settings, **runtime), make_benchmark(corpus, settings)
-    pretrain(model, benchmark, clock)
-    return model, run(model, corpus, benchmark, settings, clock)
+    if not isinstance(source, Corpus):
+        return (run_adapting if settings.adapt else run_natural)(benchmark, settings, clock, runtime)
+    model = pretrain(new_model(settings, **runtime), benchmark, clock)
+    return model, run_recipes(model, source.recipe_count, benchmark, settings, clock)
+
+
+def write_results(kind: str, results: Results, folder: Path, columns: Sequence[str] = ()) -> None:
+    """The files of any study. With `columns`, its rows go into a table too."""
+    write_atomically(folder / "results.json", json.dumps(results, indent=None if columns else 1).encode())
+    if columns:
+        writer = csv.DictWriter(table := io.StringIO(), columns)
+        writer.writeheader()
+        writer.writerows(results["rows"])
+        write_atomically(folder / "results.csv", table.getvalue().encode())
+    write_report(kind, results, folder)

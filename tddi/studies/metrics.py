@@ -82,6 +82,16 @@ def flat(targets: Sequence[Any]) -> np.ndarray:
     )
 
 
+def flat_errors(routers: dict[str, dict[str, Any]]) -> dict[str, float]:
+    """Each router's figures as metrics, with its name at the end of theirs."""
+    return {
+        metric if router == "tddi" else f"{metric}_{router}": value
+        for router, errors in routers.items()
+        for metric, value in errors.items()
+        if isinstance(value, float)
+    }
+
+
 def auroc(negatives: np.ndarray, positives: np.ndarray) -> float:
     """The chance that a positive scores above a negative; a tie counts half."""
     ordered = np.sort(negatives)

@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from itertools import product
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from tddi.io.layout import Columns, name_of
-from tddi.settings import Kind, Preset, Settings, Shift, Training, check_choice, check_count, check_positive
+from tddi.settings import Kind, Preset, Settings, Training, check_choice, check_count, check_positive
 
 _Task = Literal["classes", "regression"]
 Fault = Literal["turned", "rewired", "mixed"]
+_ON_RECIPES = ("permuted", "frequency-matched")
+_NAMED = ("permuted-mnist", "split-mnist", "permuted-digits", "split-digits")
+_AVALANCHE = "an Avalanche benchmark"
 PART_NAMES = ("processor", "center", "action_model", "discrepancy")
 # The option of a sweep, and the setting of an experiment that it lists.
 SWEPT = {
@@ -20,8 +23,9 @@ SWEPT = {
     "widths": "width",
     "seeds": "seed",
 }
+OF_CORPORA = ("column", "context_tokens", "pretrain_share", "shortest", "domains")
 _OF_READING = ("encoding", "delimiter", "sheet", "hub_config", "split")
-_FOR_RECIPES = ("column", "context_tokens", "pretrain_share", "shortest", "preset", "domains", "target_free")
+
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +33,8 @@ class _Study:
     """What experiments and sweeps share.
 
     Args:
-        data: A file, a folder, `recipe-box` or a Hub data set. Without it, a built-in synthetic corpus.
+        data: A file, a folder, `recipe-box`, a Hub data set, or a benchmark: permuted-mnist, split-mnist,
+            permuted-digits or split-digits. Without it, a built-in synthetic corpus.
         column: The column with the text.
         adapt: Give the domains no targets. Only pretraining has them or, on natural data, the first domains.
         boundary_share: With contexts, about what share of the windows hold a change of domain.
@@ -66,7 +71,7 @@ class _Study:
 
     def __post_init__(self) -> None:
         if self.data is not None:
-            object.__setattr__(self, "data", name_of(self.data))
+            object.__setattr__(self, "data", _name_of(self.data))
         if isinstance(self.training, dict):
             object.__setattr__(self, "training", Training(**self.training))
         for name in PART_NAMES:
@@ -134,7 +139,8 @@ class ExperimentSettings(_Study, _Natural):
     Args:
         preset: `default`, or `paper` for the published architecture and losses.
         shift: How domains differ: ids permuted anywhere, or only among ids of about the same frequency,
-            or as the data's own domain column says.
+            or as the data's own domain column says: permuted, frequency-matched or natural. Or the import path
+            of your own function of a benchmark and a seed.
         width: The size of a macro state.
         domains: The number of domains.
         contexts: Give no domain names: learn from a stream, in this many windows.
@@ -143,31 +149,53 @@ class ExperimentSettings(_Study, _Natural):
     """
 
     preset: Preset = "default"
-    shift: Shift = "permuted"
+    shift: str = "permuted"
     width: int = 48
     domains: int = 7
     contexts: int | None = None
     seed: int = 0
     target_free: bool = False
+    _FOR_RECIPES: ClassVar[tuple[str, ...]] = (*OF_CORPORA, "preset", "target_free")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         Settings(self.width, self.seed, self.preset, training=self.training, merge=bool(self.merge))
-        check_choice("shift", self.shift, Shift)
+        if self.shift not in (*_ON_RECIPES, "natural") and ":" not in str(self.shift):
+            raise ValueError(
+                "shift must be one of permuted, frequency-matched, natural, or an import path such as "
+                f"my_module:my_shift, but got {self.shift!r}"
+            )
+        if self.data in (*_NAMED, _AVALANCHE):
+            self._refuse(["test", *(own.name for own in fields(Columns))], f"is for files, not for {self.data}")
+            if self.shift == "permuted":  # the default, where a benchmark brings its own domains
+                object.__setattr__(self, "shift", "natural")
         check_count("domains", self.domains, least=2, most=1000)
         if self.contexts is not None:
             check_count("contexts", self.contexts)
         elif self.interleave:
             raise ValueError("interleave needs a stream; add --contexts")
-        if self.shift == "natural":
+        if not self.on_recipes:
             self._check_natural()
         else:
             self._refuse([own.name for own in fields(_Natural) if own.name not in _OF_READING], "needs --shift natural")
             check_positive("pretrain_share + test_share", self.pretrain_share + self.test_share, below=1)
 
+    @property
+    def on_recipes(self) -> bool:
+        return self.shift in _ON_RECIPES
+
+    def classes_of_a_stage(self, by_class: bool) -> int | None:
+        """How many labels make a stage, if the data must be regrouped so. It may come `by_class` already."""
+        return None
+
     def _check_natural(self) -> None:
-        self._refuse(_FOR_RECIPES, "is for recipes, not for --shift natural")
+        self._refuse(self._FOR_RECIPES, f"is for recipes, not for --shift {self.shift}")
         Columns.__post_init__(self)
+        source, target, domain = (str(name).strip().casefold() for name in (self.input, self.target, self.domain or "domain"))
+        if self.target and target in ([source] if self.input else [name.casefold() for name in self.channel_names]):
+            raise ValueError(f"--target {self.target} is also the input, so the answer would be given away")
+        if self.target and target == domain and self.contexts is not None:
+            raise ValueError(f"--target {self.target} is also the domain, which a stream must hide; give --target ''")
         check_count("labelled", self.labelled)
         if self.fault is not None:
             check_choice("fault", self.fault, Fault)
@@ -185,7 +213,7 @@ class ExperimentSettings(_Study, _Natural):
         if self.task is not None:
             check_choice("task", self.task, _Task)
         if self.data is None:
-            raise ValueError("--shift natural needs --data, with a column of domains")
+            raise ValueError(f"--shift {self.shift} needs --data")
         if self.contexts is not None and self.orders > 1:
             raise ValueError("a stream has no order of domains; with --contexts, set --orders 1")
         if self.test is not None:
@@ -201,14 +229,14 @@ class ExperimentSettings(_Study, _Natural):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SweepSettings(_Study):
+class SweepSettings(_Study, _Natural):
     """An experiment for every combination of some settings. A list can be written with commas: 16,32,48.
 
     Args:
         widths: The sizes of a macro state.
         seeds: How many seeds, from 0.
         presets: Any of default and paper.
-        shifts: Any of permuted and frequency-matched.
+        shifts: Any of permuted and frequency-matched; or natural, and import paths of your own shifts.
         domains: The numbers of domains.
         contexts: The numbers of windows of an unlabelled stream; 0 is named domains.
     """
@@ -223,10 +251,10 @@ class SweepSettings(_Study):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_count("seeds", self.seeds)
-        if "natural" in listed("shifts", self.shifts):
-            raise ValueError(
-                "a sweep runs on recipes only; run tddi experiment --shift natural for each width and seed"
-            )
+        if self.test is not None:
+            object.__setattr__(self, "test", name_of(self.test))
+        if len({cell.on_recipes for cell in self.cells()}) > 1:
+            raise ValueError("--shifts mixes shifts of recipes with others, which read other data; sweep them apart")
 
     def cells(self) -> list[ExperimentSettings]:
         fixed = {name: value for name, value in vars(self).items() if name not in SWEPT}
@@ -234,6 +262,10 @@ class SweepSettings(_Study):
         values["seed"], values["contexts"] = list(range(self.seeds)), [count or None for count in values["contexts"]]
         cells = (dict(zip(values, cell, strict=True)) for cell in product(*values.values()))
         return list(dict.fromkeys(ExperimentSettings(**fixed, **cell) for cell in cells))
+
+
+def _name_of(data: Any) -> str:
+    return _AVALANCHE if hasattr(data, "train_stream") else name_of(data)
 
 
 def listed(name: str, given: Any) -> list[Any]:

@@ -1,29 +1,29 @@
 """An experiment for every combination of some settings."""
 
-import json
-from collections import deque
-from collections.abc import Iterator
+import time
 from dataclasses import asdict, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from torch.utils.tensorboard import SummaryWriter
-from tqdm import tqdm
 
-from tddi import workers as pools
-from tddi.files import write_atomically
-from tddi.settings import check_count
-from tddi.studies.cells import CellFile, CellFiles, code_digest
-from tddi.studies.corpus import Corpus, load_corpus
-from tddi.studies.recipe_study import Results, own_parts, versions
+from tddi.model import TDDI
+from tddi.studies.experiment import run, write_results
+from tddi.studies.models import new_model, own_parts
+from tddi.studies.protocol import Clock, Results, versions
+from tddi.studies.reading import make_benchmark, read_sources
+from tddi.studies.recipes.experiment import pretrain, run_recipes
+from tddi.studies.runner import Cell, running
 from tddi.studies.settings import SWEPT, ExperimentSettings, SweepSettings
-from tddi.studies.summary import as_csv
-from tddi.studies.sweep_report import sweep_report
-from tddi.studies.tasks import Pretrained, cell_task, pretrain_task, pretraining_of
+from tddi.studies.shifts import shift_of
+
+# The files of a saved model that has no context yet, and the seconds that it took.
+Pretrained = tuple[dict[str, bytes], float]
 
 
 def sweep(
-    data: str | Path | None = None,
+    data: Any = None,
     *,
     out: str | Path | None = None,
     workers: int | None = None,
@@ -35,7 +35,7 @@ def sweep(
     """Run the experiment over widths, seeds, presets, shifts and numbers of domains and contexts.
 
     Args:
-        data: What `tddi.read` reads. Without it, a built-in synthetic corpus.
+        data: As for `tddi.experiment`. Without it, a built-in synthetic corpus.
         out: A folder for the results, whose finished cells are not run again; by default, no files.
         workers: Local processes, of one thread each; by default one a core.
         scheduler: The address of a Dask scheduler to run on instead.
@@ -46,67 +46,62 @@ def sweep(
     Returns:
         `rows`, as in `results.csv`; `cells`, each one's full results; and `failures`, each with its `cause`.
     """
-    checked = SweepSettings(data=data, **settings)  # type: ignore[arg-type]
-    cells = checked.cells()
-    own_parts(cells[0])  # a wrong import path should fail once, and early
-    if workers is not None:
-        check_count("workers", workers)
-    corpus = load_corpus(checked.data, checked.column)
-    files = cell_files(cells, corpus, out, device)
-    finished = {cell: found for cell in cells if (found := files[cell].read())}
-    causes = {}
-    if missing := [cell for cell in cells if cell not in finished]:
-        with pools.start(corpus, workers, scheduler) as pool:
-            outcomes = _outcomes(missing, pool, device)
-            for cell, outcome in tqdm(outcomes, "cells", len(cells), initial=len(finished), disable=not verbose):
-                if isinstance(outcome, BaseException):
-                    causes[cell] = pools.cause_of(outcome)
-                    continue
-                finished[cell] = outcome
-                files[cell].write(outcome)
+    checked = SweepSettings(data=data, **settings)
+    cells = {own: _cell(own, device) for own in checked.cells()}  # a wrong import path fails here, once and early
+    first = next(iter(cells))
+    sources = read_sources(data, settings.get("test"), first, range(checked.seeds))
+    if not first.on_recipes:
+        make_benchmark(sources[0], first)  # and so does data that does not suit the settings
+    # One copy of a file serves every seed, so that more seeds keep the finished cells.
+    shared = [sources[0]] if all(own is sources[0] for own in sources.values()) else list(sources.values())
+    with running(shared, out, workers, scheduler, device, verbose) as runner:
+        finished = runner.run("cells", cells)
+    about = {"synthetic": sources[0].synthetic}
     results = {
         "settings": asdict(checked),
         "versions": versions(),
-        "data": {"name": corpus.name, "synthetic": corpus.synthetic},
-        "rows": [_swept(c) | {"synthetic": corpus.synthetic} | finished[c]["metrics"] for c in cells if c in finished],
-        "cells": [finished[cell] for cell in cells if cell in finished],
-        "failures": [_swept(cell) | {"cause": causes[cell]} for cell in cells if cell in causes],
+        "data": {"name": sources[0].name} | about,
+        "rows": [_swept(c) | {"domains": len(own["domains"])} | about | own["metrics"] for c, own in finished.items()],
+        "cells": list(finished.values()),
+        "failures": [_swept(cell) | {"cause": runner.failures[cell]} for cell in cells if cell not in finished],
     }
     if out is not None:
         _write(results, Path(out))
     return results
 
 
-def _outcomes(
-    cells: list[ExperimentSettings], pool: pools.Workers, device: str
-) -> Iterator[tuple[ExperimentSettings, Results | BaseException]]:
-    """Each cell's results or error, as they come. Cells that can share a pretraining do."""
-    groups: dict[ExperimentSettings, list[ExperimentSettings]] = {}
-    for cell in cells:
-        groups.setdefault(pretraining_of(cell), []).append(cell)
-    queue: deque[pools.Job] = deque(
-        (members, pretrain_task, key, device, code_digest()) for key, members in groups.items()
-    )
-    for members, outcome in pool.outcomes(queue):
-        if isinstance(outcome, Pretrained):
-            # First in line, so that a kill wastes few pretrainings.
-            queue.extendleft(([cell], cell_task, cell, device, code_digest(), outcome) for cell in members)
-        else:
-            yield from ((cell, outcome) for cell in members)
+def _cell(settings: ExperimentSettings, device: str) -> Cell:
+    """Cells of recipes that can share a pretraining do."""
+    shift = settings.shift if ":" not in settings.shift else "own"
+    title, own_code = f"{settings.preset}-{shift}-w{settings.width}-s{settings.seed}", [*own_parts(settings).values()]
+    identity = asdict(settings) | {"data": None, "test": None}
+    if not settings.on_recipes:
+        return Cell(title, identity, _natural_task, (settings, device), [*own_code, shift_of(settings)])
+    shared = replace(settings, shift="permuted", domains=2, contexts=None, interleave=False)
+    return Cell(title, identity, _recipes_task, (settings, device), own_code, (_pretrain_task, shared, device))
 
 
-def cell_files(
-    cells: list[ExperimentSettings], corpus: Corpus, out: str | Path | None, device: str
-) -> dict[ExperimentSettings, CellFile]:
-    files = CellFiles(out, corpus.name, (corpus.sentences.values, corpus.sentences.lengths, corpus.recipes), device)
-    return {
-        cell: files.of(
-            f"{cell.preset}-{cell.shift}-w{cell.width}-s{cell.seed}",
-            asdict(replace(cell, data=None)),
-            own_parts(cell).values(),
-        )
-        for cell in cells
-    }
+def _natural_task(sources: list[Any], settings: ExperimentSettings, device: str) -> Results:
+    source, runtime = sources[settings.seed % len(sources)], {"device": device, "verbose": False, "log_dir": None}
+    return run(source, make_benchmark(source, settings), settings, Clock(time.thread_time), runtime)[1]
+
+
+def _pretrain_task(sources: list[Any], settings: ExperimentSettings, device: str) -> Pretrained:
+    clock = Clock(time.thread_time)
+    model = pretrain(new_model(settings, device=device), make_benchmark(sources[0], settings), clock)
+    with TemporaryDirectory() as folder:
+        model.save(folder)
+        return {path.name: path.read_bytes() for path in Path(folder).iterdir()}, clock.seconds["pretrain"]
+
+
+def _recipes_task(sources: list[Any], settings: ExperimentSettings, device: str, pretrained: Pretrained) -> Results:
+    (corpus,), (files, seconds) = sources, pretrained
+    with TemporaryDirectory() as folder:
+        for name, content in files.items():
+            Path(folder, name).write_bytes(content)
+        model = TDDI.load(folder, device=device, **own_parts(settings))
+    clock = Clock(time.thread_time, pretrain=seconds)
+    return run_recipes(model, corpus.recipe_count, make_benchmark(corpus, settings), settings, clock, shares=[1.0])
 
 
 def _swept(cell: ExperimentSettings) -> dict[str, Any]:
@@ -115,12 +110,9 @@ def _swept(cell: ExperimentSettings) -> dict[str, Any]:
 
 def _write(results: Results, folder: Path) -> None:
     rows = results["rows"]
-    columns = list(dict.fromkeys(key for row in [dict.fromkeys(SWEPT.values()), *rows] for key in row))
-    write_atomically(folder / "results.csv", as_csv(columns, rows).encode())
-    write_atomically(folder / "results.json", json.dumps(results).encode())
-    write_atomically(folder / "report.html", sweep_report(results).encode())
     for stale in folder.glob("tensorboard/cell-*/events.out.tfevents.*"):
         stale.unlink()
+    write_results("sweep", results, folder, list(dict.fromkeys([*SWEPT.values(), *(k for row in rows for k in row)])))
     with SummaryWriter(str(folder / "tensorboard")) as board:
         for row, cell in zip(rows, results["cells"], strict=True):
             swept = {name: row[name] for name in SWEPT.values()}

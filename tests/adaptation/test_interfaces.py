@@ -14,7 +14,7 @@ from tddi.cli import main
 from tddi.data.sequences import Sequences
 from tddi.data.synthetic import synthetic_recipes
 from tddi.studies.adapting.alignments import by_frequency, coral, standardising
-from tddi.studies.adapting.faults import random_fault
+from tddi.studies.shifts import random_fault
 from tests.samples import gaits
 
 

@@ -9,7 +9,7 @@ from tddi.baselines.joint import MiniRocket
 from tddi.baselines.tuning import search
 from tddi.io.layout import Rows
 from tddi.studies.natural.rivals import joint_rivals_for, outcomes, rivals_for
-from tddi.studies.split import Split
+from tddi.studies.benchmark import Benchmark
 
 
 def test_ngram_counts_on_a_worked_example():
@@ -58,14 +58,14 @@ def ids(count, seed):
 
 @pytest.mark.parametrize(("rows", "own"), [(signals, "frame_mixture"), (ids, "word_bayes")])
 def test_every_rival_routes_easy_domains(rows, own):
-    split = Split("test", rows(40, 0), rows(15, 1))
+    split = Benchmark("test", rows(40, 0), rows(15, 1))
     results = dict(outcomes(rivals_for(split, 0), split))
     assert set(results) == {"centroid", "lda", "neighbours", "prototypes", "autoencoder", "mixture", own}
     assert {name for name, outcome in results.items() if np.mean(outcome.choices != [0, 1] * 15) > 0.2} == set()
 
 
 def test_test_rows_change_no_setting_and_no_other_choice():
-    split = Split("test", signals(12, 0), signals(10, 1))
+    split = Benchmark("test", signals(12, 0), signals(10, 1))
     other = replace(split, test=Rows([split.test.inputs[0], *(1e9 * row for row in split.test.inputs[1:])]))
     results = []
     for data in (split, other):
@@ -78,7 +78,7 @@ def test_test_rows_change_no_setting_and_no_other_choice():
 @pytest.mark.parametrize("count", [1, 5])
 def test_rivals_are_tuned_on_five_rows_and_take_their_first_setting_on_one(rows, count):
     # No label occurs twice, so no label has an end to hold out.
-    split = Split("test", replace(rows(count, 0), targets=list(range(2 * count))), rows(3, 1))
+    split = Benchmark("test", replace(rows(count, 0), targets=list(range(2 * count))), rows(3, 1))
     rivals = rivals_for(split, 0) | (joint_rivals_for(split, 0) if rows is ids else {})
     for name, outcome in outcomes(rivals, split):
         assert len(outcome.choices) == 6
@@ -95,7 +95,7 @@ def test_rivals_are_tuned_on_five_rows_and_take_their_first_setting_on_one(rows,
     ],
 )
 def test_the_joint_svm_reads_characters_of_text_and_pairs_of_ids(train, test):
-    split = Split("test", Rows(train, None, ["a", "b"]), Rows(test))
+    split = Benchmark("test", Rows(train, None, ["a", "b"]), Rows(test))
     ((name, outcome),) = outcomes(joint_rivals_for(split, 0), split)
     assert (name, outcome.joint, outcome.choices.tolist()) == ("joint_svm", True, [1, 0])
 
@@ -112,7 +112,7 @@ def waves(lengths, seed):
 @pytest.mark.parametrize(("train", "test"), [(range(20, 40), [15, 15, 30, 30, 60, 60]), ([6] * 20, [6] * 6)])
 def test_minirocket_reads_unequal_and_short_sequences(train, test):
     pytest.importorskip("aeon")
-    split, threads = Split("test", waves(train, 0), waves(test, 1)), torch.get_num_threads()
+    split, threads = Benchmark("test", waves(train, 0), waves(test, 1)), torch.get_num_threads()
     outcome = dict(outcomes(joint_rivals_for(split, 0), split))["joint_minirocket"]
     assert outcome.choices.tolist() == [0, 1] * 3
     assert torch.get_num_threads() == threads

@@ -8,7 +8,7 @@ import pytest
 import tddi
 from tddi.data.sequences import Sequences
 from tddi.studies.benchmark import make_benchmark
-from tddi.studies.corpus import Corpus
+from tddi.studies.recipes.corpus import Corpus
 from tddi.studies.metrics import auroc, calibration_error, choices_by_tokens_seen, forgetting
 from tddi.studies.published import comparable
 from tddi.studies.report import experiment_report

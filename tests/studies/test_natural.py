@@ -12,7 +12,7 @@ from tddi.encoders import SentenceEncoder
 from tddi.io.layout import Columns, Rows
 from tddi.studies.natural import parts, summary
 from tddi.studies.natural.study import domain_orders, measured_stages
-from tddi.studies.split import Split, held_out_ends, read_split
+from tddi.studies.split import Benchmark, held_out_ends, read_benchmark
 
 TINY = {
     "shift": "natural",
@@ -117,14 +117,14 @@ def test_the_end_of_each_domain_and_label_is_held_out():
 
 def test_one_file_is_split_with_no_row_lost_but_empty_ones(tmp_path):
     rows = [{"text": f"row {number}", "domain": "ab"[number % 2]} for number in range(20)]
-    split = read_split(write(tmp_path / "a.jsonl", [*rows, {"text": " ", "domain": "a"}]), Columns())
+    split = read_benchmark(write(tmp_path / "a.jsonl", [*rows, {"text": " ", "domain": "a"}]), Columns())
     assert split.train.inputs + split.test.inputs == [row["text"] for row in rows]
     assert split.test.domains == ["a", "b"]
 
 
 def test_shots_are_drawn_by_the_seed_and_keep_the_order_of_domains():
     rows = Rows([f"{domain}{row}" for row, domain in enumerate("bac" + "ab" * 20)], None, list("bac" + "ab" * 20))
-    draws = [Split("test", rows, rows).with_shots(3, seed) for seed in (0, 0, 1)]
+    draws = [Benchmark("test", rows, rows).with_shots(3, seed) for seed in (0, 0, 1)]
     assert draws[0].train.inputs == draws[1].train.inputs != draws[2].train.inputs
     for split in draws:
         assert split.train.domains == [text[0] for text in split.train.inputs] == list("bbbaaac")
@@ -180,7 +180,7 @@ def test_many_domains_are_measured_at_a_few_stages_and_their_mistakes_are_listed
 
 def test_orders_differ_and_run_out():
     rows = Rows(["x"] * 6, None, list("aaabcc"))
-    orders = domain_orders(Split("test", rows, rows), 9, seed=0)
+    orders = domain_orders(Benchmark("test", rows, rows), 9, seed=0)
     assert orders[:2] == [(0, 1, 2), (1, 2, 0)]
     assert len(orders) == len(set(orders)) == 6
 

@@ -15,7 +15,7 @@ import tddi
 from tddi import workers
 from tddi.cli import main
 from tddi.data.synthetic import synthetic_recipes
-from tddi.studies.corpus import load_corpus
+from tddi.studies.recipes.corpus import load_corpus
 from tddi.studies.settings import ExperimentSettings, SweepSettings
 from tddi.studies.sweep import cell_files
 from tddi.studies.trends import Rate, gain, verdict

@@ -1,5 +1,6 @@
-"""TDDI and its router, with their default settings."""
+"""TDDI and its router."""
 
+import pkgutil
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,26 +14,42 @@ from tddi.data.sequences import Sequences
 from tddi.data.tokenizer import RECIPE_TOKENIZER
 from tddi.model import TDDI
 from tddi.router import DomainRouter
+from tddi.settings import Preset
 
 
 @dataclass(eq=False)
 class TopDown(Method):
-    """A context for each stage, be it a domain or a group of classes."""
+    """A context for each stage, be it a domain or a group of classes. A part is given by its import path."""
+
+    preset: Preset = "default"
+    encoder: str | None = None
+    processor: str | None = None
+    center: str | None = None
+    action_model: str | None = None
+    discrepancy: str | None = None
 
     def __post_init__(self) -> None:
-        self.model = TDDI(mask_current=self.setup.cloze, **_arguments(self.setup))
+        paths = {name: getattr(self, name) for name in ("processor", "center", "action_model", "discrepancy")}
+        arguments = _arguments(self.setup) | {name: pkgutil.resolve_name(path) for name, path in paths.items() if path}
+        variant: dict[str, Any] = {"preset": self.preset, "encoder": self.encoder}
+        self.model = TDDI(mask_current=self.setup.cloze, task="classes", **variant, **arguments)
         if self.setup.pretraining is not None:
             self.model.pretrain(*_examples(self.setup.pretraining))
 
     def learn(self, lesson: Lesson) -> None:
-        self.model.learn(*_examples(lesson), domain=str(len(self.model.contexts)))
+        self.model.learn(self._read(lesson.inputs), _examples(lesson)[1], domain=str(len(self.model.contexts)))
 
     def predict(self, inputs: Sequences, task: int | None) -> np.ndarray:
-        answers = self.model.predict(inputs, domain=None if task is None else str(task))
+        answers = self.model.predict(self._read(inputs), domain=None if task is None else str(task))
         return np.array(answers) if self.setup.per_sequence else np.concatenate(answers)
 
     def parameters(self) -> int:
         return _saved_numbers(self.model)
+
+    def _read(self, inputs: Sequences) -> Any:
+        """An encoder needs the words, and the paper hashes them its own way."""
+        spelled = self.setup.kind == "text" and (self.encoder or self.preset == "paper")
+        return list(map(inputs.spell, inputs)) if spelled else inputs
 
 
 @dataclass(eq=False)

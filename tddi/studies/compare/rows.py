@@ -1,21 +1,22 @@
-"""The rows of `results.csv`."""
+"""The rows of `results.csv`. None is unmeasured."""
 
 import math
+from typing import Any
 
 import numpy as np
+from scipy import stats
 
 from tddi.baselines.learners.catalogue import family_of
 from tddi.studies import metrics
-from tddi.studies.recipe_study import Results
+from tddi.studies.protocol import Results
 
-COLUMNS = [
-    *("method", "family", "blind", "accuracy", "average_accuracy", "forgetting", "backward_transfer"),
-    *("forward_transfer", "seconds", "test_seconds", "parameters", "stored_bytes"),
-]
+_COSTS = ("seconds", "test_seconds", "parameters", "stored_bytes")
+_FIGURES = ("accuracy", "average_accuracy", "forgetting", "backward_transfer", "forward_transfer", *_COSTS)
+COLUMNS = ["method", "family", "blind", *_FIGURES, "seeds", "accuracy_low", "accuracy_high", "test_labels"]
 
 
 def rows_of(cells: Results, untrained: list[float], router: Results | None) -> tuple[list[Results], Results]:
-    """A row for each method and way to test it, the most accurate first; and their matrices. None is unmeasured."""
+    """For one seed, a row for each method and way to test it; and their matrices."""
     rows, matrices = [], {}
     for name, cell in cells.items():
         for mode, outcome in cell.items():
@@ -28,11 +29,40 @@ def rows_of(cells: Results, untrained: list[float], router: Results | None) -> t
                 "forward_transfer": metrics.forward_transfer(matrix, np.array(untrained)),
             }
             routing = router["costs"] if router and mode == "routed" else {}
+            costs = {key: None if outcome[key] is None else outcome[key] + routing.get(key, 0) for key in _COSTS}
             row = {"method": label, "family": family_of(name), "blind": mode != "oracle"}
-            row |= {key: _measured(value) for key, value in figures.items()}
-            rows.append(row | {key: outcome[key] + routing.get(key, 0) for key in COLUMNS if key not in row})
+            rows.append(row | {key: _measured(value) for key, value in figures.items()} | costs)
             matrices[label] = [list(map(_measured, stage)) for stage in outcome["matrix"]]
-    return sorted(rows, key=lambda row: -row["accuracy"]), matrices
+    return rows, matrices
+
+
+def over_seeds(rows: list[Results], labels: np.ndarray) -> list[Results]:
+    """Each method's mean row, the most accurate first. `labels` counts the test labels of each stage."""
+    means = []
+    for method in dict.fromkeys(row["method"] for row in rows):
+        own = [row for row in rows if row["method"] == method]
+        low, high = interval([row["accuracy"] for row in own], labels)
+        counts = {"seeds": len(own), "accuracy_low": low, "accuracy_high": high, "test_labels": int(labels.sum())}
+        means.append(own[0] | {key: _mean([row[key] for row in own]) for key in _FIGURES} | counts)
+    return sorted(means, key=lambda row: -row["accuracy"])
+
+
+def interval(accuracies: list[float], labels: np.ndarray) -> tuple[float, float]:
+    """95%: Student's over the seeds or, for one seed, Wilson's over the test."""
+    mean, seeds = float(np.mean(accuracies)), len(accuracies)
+    if seeds > 1:
+        half = float(stats.t.ppf(0.975, seeds - 1) * stats.sem(accuracies))
+        return max(0.0, mean - half), min(1.0, mean + half)
+    # Every stage counts alike, so small stages make the mean as unsure as a smaller test would.
+    count = round(len(labels) * stats.hmean(labels))
+    low, high = stats.binomtest(round(mean * count), count).proportion_ci(method="wilson")
+    return min(mean, float(low)), max(mean, float(high))
+
+
+def _mean(values: list[Any]) -> float | None:
+    if None in values:
+        return None
+    return round(np.mean(values)) if isinstance(values[0], int) else float(np.mean(values))
 
 
 def _measured(value: float) -> float | None:

@@ -1,30 +1,27 @@
 """One stream through several continual learners."""
 
 import json
-from collections import deque
-from dataclasses import asdict, dataclass, field, replace
-from itertools import product
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
+import numpy as np
 
-from tddi import workers as pools
 from tddi.baselines.learners.catalogue import DEFAULT, family_of, find, settings_of
 from tddi.devices import choose_device
 from tddi.files import write_atomically
-from tddi.settings import check_count
-from tddi.studies.cells import CellFiles, code_digest
-from tddi.studies.compare.report import compare_report
-from tddi.studies.compare.rows import COLUMNS, rows_of
-from tddi.studies.compare.settings import CompareSettings
+from tddi.studies.compare import tuning as tuner
+from tddi.studies.compare.rows import COLUMNS, over_seeds, rows_of
+from tddi.studies.compare.settings import VARIANT, CompareSettings
 from tddi.studies.compare.stream import Stream, make_stream
 from tddi.studies.compare.trial import Trial, method_task, router_task, start_task, validation_task
-from tddi.studies.recipe_study import Results, versions
-from tddi.studies.summary import as_csv
-
-# No one cell's result depends on these.
-_CHOICES = {"data", "test", "methods", "method_settings", "tune", "tune_stages"}
+from tddi.studies.experiment import write_results
+from tddi.studies.models import imported, own_parts
+from tddi.studies.protocol import Results, versions
+from tddi.studies.reading import Source, make_benchmark, read_sources
+from tddi.studies.runner import Cell, Runner, running
+from tddi.studies.settings import PART_NAMES
 
 
 def compare(
@@ -49,120 +46,118 @@ def compare(
         settings: The other options of `tddi compare`, such as `methods=` and `scenario=`.
 
     Returns:
-        `rows`, as in `results.csv`; each row's accuracy matrix in `matrices`; the `method_settings` that were used
+        `rows`, as in `results.csv`; the first seed's accuracy `matrices`; the `method_settings` that were used
         and their `tuning`; and the causes of `skipped` methods and of `failures`.
     """
     checked = CompareSettings(data=data, **settings)
     for name in [*(checked.methods or ()), *checked.method_settings]:
         settings_of(name, checked.method_settings.get(name, {}))  # a mistake should fail once, and early
-    if workers is not None:
-        check_count("workers", workers)
+    own_parts(checked)
     if scheduler is None:
         choose_device(device)
-    stream = make_stream(checked, data, settings.get("test"))
-    skipped = {name: why for name in checked.methods or DEFAULT if (why := find(name).obstacle(stream.setup))}
+    seeds = range(checked.seed, checked.seed + checked.seeds)
+    sources = read_sources(data, settings.get("test"), checked, seeds)
+    first = _stream(sources, checked, checked.seed)
+    if first.benchmark.by_class and checked.scenario == "domain":
+        checked = replace(checked, scenario="class")
+    skipped = {name: why for name in checked.methods or DEFAULT if (why := find(name).obstacle(first.setup))}
     if checked.methods and skipped:
         raise ValueError("; ".join(f"{name} does not apply here: {why}" for name, why in skipped.items()))
-    if checked.tune:
-        stream.for_tuning(checked.tune_stages)
-    files = CellFiles(out, stream.name, stream.arrays(), device)
-    with pools.start(stream, workers, scheduler) as pool:
-        study = _Study(checked, stream, files, pool, Trial(device, code_digest()), verbose)
-        results = study.run([name for name in checked.methods or DEFAULT if name not in skipped])
-    about = {"name": stream.name, "synthetic": stream.synthetic, "stages": stream.stage_names}
-    sizes = {"test_sequences": len(stream.exam.stages), "sample_sequences": len(stream.sample)}
-    results = {"settings": asdict(checked), "versions": versions(), "data": about | sizes, "skipped": skipped} | results
+    names = [name for name in checked.methods or DEFAULT if name not in skipped]
+    variant = {key: value for key in VARIANT if (value := getattr(checked, key)) not in (None, "default")}
+    given = checked.method_settings | {"tddi": variant | checked.method_settings.get("tddi", {})}
+    if points := tuner.first_points(names, given) if checked.tune else []:
+        first.for_tuning(checked.tune_stages)
+    tuning: dict[str, list[Results]] = {}
+    runs, failures = [], {}
+    for seed in seeds:
+        stream = first if seed == checked.seed else _stream(sources, checked, seed)
+        with running(stream, out, workers, scheduler, device, verbose) as runner:
+            study = _Study(runner, Trial(device), given, failures)
+            study.prepare([] if stream.setup.task_given else [name for name in names if find(name).needs_task])
+            if stream is first:
+                tuning = tuner.tune(points, partial(study.validate, checked.tune_stages, points))
+            chosen = {n: settings_of(n, tuner.inherited(n, tuner.with_best(given, tuning))) for n in names}
+            runs.append(study.methods(chosen))
+    benchmark, errors = first.benchmark, [run["error"] for run in runs if run["error"] is not None]
+    about = {"name": benchmark.name, "synthetic": benchmark.synthetic, "stages": benchmark.names}
+    rows = [row for run in runs for row in run["rows"]]
+    results = {
+        "settings": asdict(checked),
+        "versions": versions(),
+        "data": about | {"test_sequences": len(benchmark.test), "sample_sequences": len(first.sample)},
+        "skipped": skipped,
+        "quick": checked.steps is not None or not checked.tune,
+        "rows": over_seeds(rows, np.bincount(first.stages_of_labels(benchmark.test))),
+        "rows_by_seed": {str(seed): run["rows"] for seed, run in zip(seeds, runs, strict=True)},
+        "matrices": runs[0]["matrices"],
+        "routing_error": float(np.mean(errors)) if errors else None,
+        "method_settings": chosen,
+        "tuning": tuning,
+        "failures": failures,
+    }
     if out is not None:
-        _write(results, Path(out))
+        write_results("compare", results, Path(out), COLUMNS)
+        if tuning:
+            best = tuner.with_best(checked.method_settings, tuning)
+            lines = [f"  {json.dumps(name)}: {json.dumps(own)}\n" for name, own in best.items()]
+            write_atomically(Path(out, "tuned.yaml"), "".join(["method_settings:\n", *lines]).encode())
     return results
+
+
+def _stream(sources: dict[int, Source], settings: CompareSettings, seed: int) -> Stream:
+    """The first seed keeps the data's order of stages."""
+    seeded = replace(settings, seed=seed)
+    benchmark = make_benchmark(sources[seed], seeded)
+    if seed != settings.seed:
+        benchmark = benchmark.in_order(np.random.default_rng(seed).permutation(len(benchmark.names)))
+    return make_stream(benchmark, seeded)
 
 
 @dataclass
 class _Study:
-    """The phases of a comparison: what methods share, tuning, and the methods. A phase's cells run side by side."""
+    """The phases of one seed: what methods share, tuning, and the methods. A phase's cells run side by side."""
 
-    settings: CompareSettings
-    stream: Stream
-    files: CellFiles
-    pool: pools.Workers
+    runner: Runner
     trial: Trial
-    verbose: bool
-    failures: dict[str, str] = field(default_factory=dict)
+    given: dict[str, Results]
+    failures: dict[str, str]
 
-    def run(self, names: list[str]) -> Results:
-        routed = [] if self.stream.setup.task_given else [name for name in names if find(name).needs_task]
-        jobs: dict[Any, pools.Job] = {("start",): (start_task, self.trial)}
-        shared = self._cells("preparing", jobs | ({("router",): (router_task, self.trial)} if routed else {}))
+    def prepare(self, routed: list[str]) -> None:
+        """The backbone's start, and a router for the `routed` methods."""
+        tasks = {"start": start_task} | ({"router": router_task} if routed else {})
+        shared = self._run("preparing", {(n,): Cell(n, n, task, (self.trial,)) for n, task in tasks.items()})
         if ("start",) not in shared:
             raise RuntimeError(f"the backbone could not start: {self.failures['start']}")
-        start, router = shared["start",], shared.get(("router",))
-        self.trial = replace(self.trial, start=start["weights"])
-        tuning = self._tuning(names) if self.settings.tune else {}
-        given = _with_best(self.settings.method_settings, tuning)
-        chosen = {name: settings_of(name, _inherited(name, given)) for name in names}
-        trials = dict.fromkeys(routed, replace(self.trial, routes=router["routes"])) if router else {}
-        jobs = {
-            (name, name in trials): (method_task, trials.get(name, self.trial), name, chosen[name]) for name in names
-        }
-        cells = {key[0]: cell for key, cell in self._cells("methods", jobs).items()}
-        rows, matrices = rows_of(cells, start["accuracy"], router)
-        return {
-            "rows": rows,
-            "matrices": matrices,
-            "routing_error": router and router["error"],
-            "method_settings": chosen,
-            "tuning": tuning,
-            "failures": self.failures,
-        }
+        self.start, self.router = shared["start",], shared.get(("router",))
+        self.trial = replace(self.trial, start=self.start["weights"])
 
-    def _tuning(self, names: list[str]) -> dict[str, list[Results]]:
-        """The validation accuracy of each point of each grid. A combination takes the settings of its parts."""
-        jobs, points = {}, {}
-        for name in dict.fromkeys(part for whole in names for part in whole.split("+")):
-            given = self.settings.method_settings.get(name, {})
-            grid = {key: values for key, values in find(name).grid.items() if key not in given}
-            for number, values in enumerate(product(*grid.values()) if grid else ()):
-                points[name, number] = point = dict(zip(grid, values, strict=True))
-                tried = settings_of(name, given | point)
-                jobs[name, number] = validation_task, self.trial, name, tried, self.settings.tune_stages
-        tuning: dict[str, list[Results]] = {}
-        for key, cell in self._cells("tuning", jobs).items():
-            tuning.setdefault(key[0], []).append({"settings": points[key], **cell})
-        return tuning
+    def validate(self, stages: int | None, grid: tuner.Points, points: tuner.Points) -> list[Results | None]:
+        """Past its `grid`, a method may fail without blame."""
+        cells = {}
+        for number, (name, point) in enumerate(points):
+            tried = settings_of(name, self.given.get(name, {}) | point)
+            cells[name, number] = _cell(validation_task, self.trial, name, tried, stages)
+        done = self._run("tuning", cells) if points is grid else self.runner.run("tuning", cells)
+        return list(map(done.get, cells))
 
-    def _cells(self, phase: str, jobs: dict[Any, pools.Job]) -> dict[Any, Results]:
-        """The results of the jobs that succeed, in their order. A key starts with the name to report a failure by."""
-        common = {name: value for name, value in asdict(self.settings).items() if name not in _CHOICES}
-        files = {}
-        for key, (_, _, *arguments) in jobs.items():
-            own = arguments and family_of(key[0]) == "own"
-            title = f"{phase}-{'own' if own else key[0]}"
-            files[key] = self.files.of(title, [common, key, arguments], find(key[0]).__mro__ if own else ())
-        done = {key: found for key, file in files.items() if (found := file.read())}
-        outcomes = self.pool.outcomes(deque((key, *job) for key, job in jobs.items() if key not in done))
-        for key, outcome in tqdm(outcomes, phase, len(jobs), initial=len(done), disable=not self.verbose):
-            if isinstance(outcome, BaseException):
-                self.failures[key[0]] = pools.cause_of(outcome)
-            else:
-                done[key] = outcome
-                files[key].write(outcome)
-        return {key: done[key] for key in jobs if key in done}
+    def methods(self, chosen: dict[str, Results]) -> Results:
+        routed = replace(self.trial, routes=self.router["routes"]) if self.router else self.trial
+        trials = {name: routed if find(name).needs_task else self.trial for name in chosen}
+        done = self._run("methods", {(n,): _cell(method_task, trials[n], n, own) for n, own in chosen.items()})
+        rows, matrices = rows_of({name: cell for (name,), cell in done.items()}, self.start["accuracy"], self.router)
+        return {"rows": rows, "matrices": matrices, "error": self.router and self.router["error"]}
+
+    def _run(self, phase: str, cells: dict[Any, Cell]) -> dict[Any, Results]:
+        """A key starts with the name to report a failure by."""
+        done = self.runner.run(phase, cells)
+        self.failures |= {key[0]: self.runner.failures[key] for key in cells if key not in done}
+        return done
 
 
-def _with_best(given: dict[str, Results], tuning: dict[str, list[Results]]) -> dict[str, Results]:
-    best = {name: max(tried, key=lambda outcome: outcome["accuracy"]) for name, tried in tuning.items()}
-    return given | {name: given.get(name, {}) | outcome["settings"] for name, outcome in best.items()}
-
-
-def _inherited(name: str, given: dict[str, Results]) -> Results:
-    return {key: value for part in (*name.split("+"), name) for key, value in given.get(part, {}).items()}
-
-
-def _write(results: Results, folder: Path) -> None:
-    write_atomically(folder / "results.csv", as_csv(COLUMNS, results["rows"]).encode())
-    write_atomically(folder / "results.json", json.dumps(results).encode())
-    write_atomically(folder / "report.html", compare_report(results).encode())
-    if results["tuning"]:
-        settings = _with_best(results["settings"]["method_settings"], results["tuning"])
-        lines = [f"  {json.dumps(name)}: {json.dumps(own)}\n" for name, own in settings.items()]
-        write_atomically(folder / "tuned.yaml", "".join(["method_settings:\n", *lines]).encode())
+def _cell(task: Any, trial: Trial, name: str, settings: Results, *more: Any) -> Cell:
+    own = family_of(name) == "own"
+    parts = [imported(key, settings[key]) for key in PART_NAMES if name == "tddi" and settings[key]]
+    identity = [task.__name__, bool(trial.routes), name, settings, *more]
+    code = find(name).__mro__ if own else parts
+    return Cell("own" if own else name, identity, task, (trial, name, settings, *more), code)

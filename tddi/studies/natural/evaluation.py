@@ -10,9 +10,9 @@ from tddi.data.sequences import Sequences
 from tddi.io.layout import Rows
 from tddi.model import TDDI
 from tddi.routing.result import Routing
-from tddi.studies.curriculum import Model
+from tddi.studies.protocol import Model
 from tddi.studies.metrics import calibration_error, choices_by_tokens_seen, flat
-from tddi.studies.split import Split, sequence_labels
+from tddi.studies.benchmark import Benchmark, sequence_labels, sorted_labels
 
 EARLY_STEPS = 10
 
@@ -23,7 +23,7 @@ class Trial:
 
     model: Model
     membership: np.ndarray
-    split: Split
+    benchmark: Benchmark
     rows: Rows
 
     @cached_property
@@ -37,7 +37,7 @@ class Trial:
 
     @cached_property
     def truth(self) -> np.ndarray:
-        return self.split.numbers(self.rows)
+        return self.benchmark.numbers(self.rows)
 
     def choices_by_steps_seen(self) -> dict[str, np.ndarray]:
         """`choices_by_tokens_seen`, for the terms of steps together and for each likelihood that is not zero."""
@@ -58,7 +58,7 @@ class Trial:
         return {name: self._owners[term.argmin(1)] for name, term in zip(names, terms, strict=True)}
 
     def trust(self) -> dict[str, float]:
-        by_domain = self.routing.probabilities @ np.eye(len(self.split.names))[self._owners]
+        by_domain = self.routing.probabilities @ np.eye(len(self.benchmark.names))[self._owners]
         return {
             "calibration_error": calibration_error(by_domain.max(1), by_domain.argmax(1) == self.truth),
             "unknown_false_alarms": float(self.routing.unknown.mean()),
@@ -66,14 +66,14 @@ class Trial:
 
     def scores(self, oracle: bool = False) -> list[np.ndarray]:
         """For each domain, its targets' hits or absolute errors; without targets, its rows' routing hits."""
-        domains = self.split.by_domain(self.rows)
+        domains = self.benchmark.by_domain(self.rows)
         if not isinstance(self.model, TDDI):
             return [self.choices[rows] == domain for domain, rows in enumerate(domains)]
         answers = self.model.predict(self.rows.inputs, routing=self._oracle() if oracle else self.routing)
         scores = []
         for rows in domains:
             given, wanted = flat([answers[row] for row in rows]), flat(self.rows.select(rows).targets or ())
-            scores.append(np.abs(given - wanted).astype(float) if self.split.is_regression else given == wanted)
+            scores.append(np.abs(given - wanted).astype(float) if self.benchmark.is_regression else given == wanted)
         return scores
 
     def task(self) -> dict[str, float]:
@@ -81,13 +81,13 @@ class Trial:
         if not isinstance(self.model, TDDI):
             return {}
         routed, oracle = (float(np.concatenate(self.scores(given)).mean()) for given in (False, True))
-        if self.split.is_regression:
+        if self.benchmark.is_regression:
             return {"mae_routed": routed, "mae_oracle": oracle, "mae_gap": routed - oracle}
         return {"accuracy_routed": routed, "accuracy_oracle": oracle, "accuracy_gap": oracle - routed}
 
     def _oracle(self) -> Routing:
         """Routing among the true domain's contexts: those that stand for it, and the one that holds most of it."""
-        domains = np.arange(len(self.split.names))
+        domains = np.arange(len(self.benchmark.names))
         allowed = self._owners == domains[:, None]
         allowed[domains, self.membership.argmax(0)] = True
         return replace(self.routing, discrepancy=np.where(allowed[self.truth], self.routing.discrepancy, np.inf))
@@ -101,17 +101,17 @@ class Trial:
         return self.membership.argmax(1)
 
 
-def errors(split: Split, subset: list[str], choices: np.ndarray, early: np.ndarray | None = None) -> dict[str, Any]:
+def errors(benchmark: Benchmark, subset: list[str], choices: np.ndarray, early: np.ndarray | None = None) -> dict[str, Any]:
     """One router's errors on the test rows, from its `choices` and its `early` ones by steps seen."""
-    truth = split.numbers(split.test)
+    truth = benchmark.numbers(benchmark.test)
     wrong = choices != truth
     figures: dict[str, Any] = {"error_sequence": float(wrong.mean())}
     if early is not None:
         curve = (early[:-1] != truth).mean(1).tolist()
         figures |= {f"error_first_{EARLY_STEPS}": curve[EARLY_STEPS - 1], "error_by_tokens_seen": curve}
-    if labels := sequence_labels(split.test):
+    if labels := sequence_labels(benchmark.test):
         names = np.array(labels, str)
-        figures["error_by_label"] = {name: float(wrong[names == name].mean()) for name in np.unique(names).tolist()}
+        figures["error_by_label"] = {name: float(wrong[names == name].mean()) for name in sorted_labels(names.tolist())}
         if subset:
             figures["error_subset"] = float(wrong[np.isin(names, subset)].mean())
     return figures

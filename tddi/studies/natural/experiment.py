@@ -1,55 +1,33 @@
 """Train a model, its controls and its rivals on natural domains, and measure them."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 from sklearn.metrics import confusion_matrix
 
-from tddi.data.inputs import Expected, pack_inputs
-from tddi.data.tokenizer import Tokenizer
-from tddi.studies.curriculum import Model
+from tddi.studies.benchmark import Benchmark
+from tddi.studies.metrics import flat_errors
 from tddi.studies.natural.evaluation import Trial
 from tddi.studies.natural.parts import EncodedOnce
 from tddi.studies.natural.rivals import left_out
 from tddi.studies.natural.study import Study
-from tddi.studies.recipe_study import Clock, Results, circumstances, flat_errors
+from tddi.studies.protocol import Clock, Model, Results, circumstances, make_curriculum
 from tddi.studies.settings import ExperimentSettings
-from tddi.studies.split import Split, read_split, sequence_labels
-
-
-def read_natural(settings: ExperimentSettings, data: Any, test: Any) -> Split:
-    """The data, once it is known to suit the settings."""
-    split = read_split(data, settings.columns, test, settings.test_share, settings.task)
-    if settings.channels_first or settings.kind == "vectors":
-        expected = Expected("vectors", channels_first=bool(settings.channels_first))
-        train, test = (
-            replace(own, inputs=list(pack_inputs(own.inputs, Tokenizer(), expected)[0]))
-            for own in (split.train, split.test)
-        )
-        split = replace(split, train=train, test=test)
-    split = replace(split, test=split.sample(settings.test_sentences, settings.seed))
-    if settings.shots is not None:
-        split = split.with_shots(settings.shots, settings.seed)
-    labels = set(map(str, sequence_labels(split.test) or ()))
-    if absent := [label for label in settings.subset_labels if label not in labels]:
-        raise ValueError(f"--subset: no test sequence of {split.name} has the label {absent[0]!r}")
-    if split.kind != "text" and (settings.encoder or settings.rival_encoder):
-        raise ValueError(f"an encoder reads text, but {split.name} holds {split.kind}")
-    return split
 
 
 def run_natural(
-    split: Split, settings: ExperimentSettings, clock: Clock, runtime: dict[str, Any]
+    benchmark: Benchmark, settings: ExperimentSettings, clock: Clock, runtime: dict[str, Any]
 ) -> tuple[Model, Results]:
     """The model that learned the domains in the data's order, and all results."""
     with clock("encode"):
-        encoder, embedder = _encoders(split, settings, runtime["device"])
+        encoder, embedder = _encoders(benchmark, settings, runtime["device"])
     reading = {} if encoder is None else {"encoder": encoder}
-    study = Study(split, settings, runtime | reading | {"log_dir": None})
-    model, curriculum = study.new(log_dir=runtime["log_dir"]), study.curriculum()
-    stages, retention = study.teach(model, curriculum, clock)
+    study = Study(benchmark, settings, runtime | reading | {"log_dir": None})
+    model = study.new(log_dir=runtime["log_dir"])
+    curriculum = make_curriculum(model, benchmark, settings)
+    stages, retention = study.teach(curriculum, clock)
     with clock("evaluate"):
-        trial = Trial(model, curriculum.membership(), split, split.test)
+        trial = Trial(model, curriculum.membership(), benchmark, benchmark.test)
         routers = study.model_errors(trial)
         figures = trial.task() | trial.trust() | retention | curriculum.purity()
     with clock("orders"):
@@ -61,34 +39,34 @@ def run_natural(
     return model, {
         "settings": asdict(settings),
         "data": {
-            "name": split.name,
+            "name": benchmark.name,
             "synthetic": False,
-            "kind": split.kind,
-            "train_sequences": [len(rows) for rows in split.by_domain(split.train)],
-            "test_sequences": [len(rows) for rows in split.by_domain(split.test)],
+            "kind": benchmark.kind,
+            "train_sequences": [len(rows) for rows in benchmark.by_domain(benchmark.train)],
+            "test_sequences": [len(rows) for rows in benchmark.by_domain(benchmark.test)],
         },
         "model": type(model).__name__,
         "metrics": flat_errors(routers | rivals) | figures | _worst(orders) | _best(rivals, tunings),
-        "domains": split.names,
+        "domains": benchmark.names,
         "contexts": dict(zip(model.contexts, trial.membership.tolist(), strict=True)),
         "routers": routers | rivals,
         "rivals": tunings,
-        "rivals_left_out": left_out(split) if settings.rivals else {},
+        "rivals_left_out": left_out(benchmark) if settings.rivals else {},
         "orders": orders,
         "confusion": confusion_matrix(trial.truth, trial.choices).tolist(),
-        "mae_by_stage" if split.is_regression else "accuracy_by_stage": list(stages.values()),
+        "mae_by_stage" if benchmark.is_regression else "accuracy_by_stage": list(stages.values()),
         "stages": list(stages),
         "timeline": curriculum.timeline(),
         **circumstances(model, clock),
     }
 
 
-def _encoders(split: Split, settings: ExperimentSettings, device: str) -> tuple[Any, Any]:
+def _encoders(benchmark: Benchmark, settings: ExperimentSettings, device: str) -> tuple[Any, Any]:
     """The model's encoder and the embedding rival's; either can be None."""
     names = settings.encoder, settings.rival_encoder if settings.rivals else None
     encoders = {name: EncodedOnce(name, device) for name in dict.fromkeys(names) if name}
     for encoder in encoders.values():
-        encoder.embed(split.train.inputs + split.test.inputs)  # in large batches, and under this clock
+        encoder.embed(benchmark.train.inputs + benchmark.test.inputs)  # in large batches, and under this clock
     return encoders.get(names[0] or ""), encoders.get(names[1] or "")
 
 

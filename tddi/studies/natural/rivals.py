@@ -10,9 +10,7 @@ import numpy as np
 from tddi.baselines import joint
 from tddi.baselines.rivals import embedding_rivals, signal_rivals, token_rivals
 from tddi.baselines.tuning import Rival, Setting
-from tddi.studies.split import Split, held_out_ends
-
-_VALIDATION_SHARE = 0.2
+from tddi.studies.benchmark import Benchmark
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +25,7 @@ class Outcome:
 
 
 def rivals_for(
-    split: Split, seed: int, encoded: Sequence[Any] | None = None, embedded: Sequence[Any] | None = None
+    benchmark: Benchmark, seed: int, encoded: Sequence[Any] | None = None, embedded: Sequence[Any] | None = None
 ) -> dict[str, Rival]:
     """The replay-free rivals, over the training rows followed by the test rows.
 
@@ -35,8 +33,8 @@ def rivals_for(
         encoded: The vectors that the model reads. The rivals that read vectors then read the same.
         embedded: Vectors for one more rival, `embedding_lda`.
     """
-    inputs, first = split.train.inputs + split.test.inputs, split.by_domain(split.train)[0]
-    rivals = signal_rivals(inputs, first, seed) if split.kind == "signals" else token_rivals(inputs, seed)
+    inputs, first = benchmark.train.inputs + benchmark.test.inputs, benchmark.by_domain(benchmark.train)[0]
+    rivals = signal_rivals(inputs, first, seed) if benchmark.kind == "signals" else token_rivals(inputs, seed)
     if encoded is not None:
         rivals |= embedding_rivals(encoded, first, seed)
     if embedded is not None:
@@ -44,36 +42,31 @@ def rivals_for(
     return rivals
 
 
-def joint_rivals_for(split: Split, seed: int, embedded: Sequence[Any] | None = None) -> dict[str, Rival]:
+def joint_rivals_for(benchmark: Benchmark, seed: int, embedded: Sequence[Any] | None = None) -> dict[str, Rival]:
     """The jointly trained rivals that can run, over the same rows. `embedded` adds one on an encoder's vectors."""
-    inputs, domains = split.train.inputs + split.test.inputs, len(split.names)
+    inputs, domains = benchmark.train.inputs + benchmark.test.inputs, len(benchmark.names)
     rivals = {}
-    if split.kind != "signals":
+    if benchmark.kind != "signals":
         rivals["joint_svm"] = joint.svm_rival(inputs, domains, seed)
     elif joint.has_aeon():
-        rivals["joint_minirocket"] = joint.minirocket_rival(inputs, len(split.train), domains, seed)
+        rivals["joint_minirocket"] = joint.minirocket_rival(inputs, len(benchmark.train), domains, seed)
     if embedded is not None:
-        rivals["joint_logistic"] = joint.logistic_rival(embedded, split.by_domain(split.train)[0], domains)
+        rivals["joint_logistic"] = joint.logistic_rival(embedded, benchmark.by_domain(benchmark.train)[0], domains)
     return rivals
 
 
-def left_out(split: Split) -> dict[str, str]:
+def left_out(benchmark: Benchmark) -> dict[str, str]:
     """The jointly trained rivals that suit the data but cannot run, each with the reason."""
-    if split.kind == "signals" and not joint.has_aeon():
+    if benchmark.kind == "signals" and not joint.has_aeon():
         return {"joint_minirocket": "it needs aeon: pip install 'tddi[aeon]'"}
     return {}
 
 
-def outcomes(rivals: dict[str, Rival], split: Split) -> Iterator[tuple[str, Outcome]]:
+def outcomes(rivals: dict[str, Rival], benchmark: Benchmark) -> Iterator[tuple[str, Outcome]]:
     """Choose each rival's setting on the end of the training rows, and learn all of them again with it."""
-    domains, held = split.by_domain(split.train), held_out_ends(split.train, _VALIDATION_SHARE)
-    # A domain of few rows may have no label twice, and then gives its last rows whatever their labels.
-    ends = held_out_ends(replace(split.train, targets=None), _VALIDATION_SHARE)
-    for rows in domains:
-        if not held[rows].any():
-            held[rows] = ends[rows]
+    domains, held = benchmark.by_domain(benchmark.train), benchmark.validation()
     fitting, validation = ([rows[part[rows]] for rows in domains] for part in (~held, held))
-    test = len(split.train) + np.arange(len(split.test))
+    test = len(benchmark.train) + np.arange(len(benchmark.test))
     for name, rival in rivals.items():
         start = time.perf_counter()
         setting, error = rival.tune(fitting, validation)

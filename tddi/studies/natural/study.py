@@ -1,7 +1,6 @@
 """The training runs of one experiment: the model's, its other orders', its controls' and its rivals'."""
 
 import math
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,15 +8,15 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from tddi.studies.curriculum import Curriculum, Model, arrange
-from tddi.studies.evaluation import STAGE_SENTENCES
+from tddi.studies.protocol import Clock, Curriculum, Model, Results, make_curriculum, run_stages
+from tddi.studies.recipes.evaluation import STAGE_SENTENCES
 from tddi.studies.metrics import forgetting
 from tddi.studies.natural.evaluation import EARLY_STEPS, Trial, errors
 from tddi.studies.natural.parts import EncodedOnce, StaticCenter
 from tddi.studies.natural.rivals import joint_rivals_for, outcomes, rivals_for
-from tddi.studies.recipe_study import Clock, Results, new_model, new_router
+from tddi.studies.models import new_model, new_router
 from tddi.studies.settings import ExperimentSettings
-from tddi.studies.split import Split
+from tddi.studies.benchmark import Benchmark
 
 _STAGE_BUDGET, _LEAST_STAGE_ROWS = 10_000, 20
 _MOST_STAGES, _SPACED_STAGES = 30, 6
@@ -27,19 +26,16 @@ _MOST_STAGES, _SPACED_STAGES = 30, 6
 class Study:
     """`options` are arguments of every model."""
 
-    split: Split
+    benchmark: Benchmark
     settings: ExperimentSettings
     options: dict[str, Any]
 
     def new(self, **options: Any) -> Model:
-        make = new_router if self.split.train.targets is None else new_model
+        make = new_router if self.benchmark.train.targets is None else new_model
         return make(self.settings, **self.options | options)
 
-    def curriculum(self) -> Curriculum:
-        return arrange(self.split.train, self.split.numbers(self.split.train), self.split.names, self.settings)
-
     def errors(self, choices: np.ndarray, early: np.ndarray | None = None) -> Results:
-        return errors(self.split, self.settings.subset_labels, choices, early)
+        return errors(self.benchmark, self.settings.subset_labels, choices, early)
 
     def model_errors(self, trial: Trial) -> dict[str, Results]:
         """The errors of a model, and of each of its terms alone."""
@@ -48,36 +44,37 @@ class Study:
         figures["tddi"][f"error_first_{EARLY_STEPS}"] = float(np.mean(trial.early_choices() != trial.truth))
         return figures | {name: self.errors(choices) for name, choices in trial.choices_by_profile().items()}
 
-    def teach(self, model: Model, curriculum: Curriculum, clock: Clock) -> tuple[dict[int, list[float]], Results]:
+    def teach(self, curriculum: Curriculum, clock: Clock) -> tuple[dict[int, list[float]], Results]:
         """Each domain's score after each measured stage, counted from 1, and how much was forgotten."""
         # Every stage routes every domain's rows under every context, so many domains get fewer rows each.
-        size = np.clip(_STAGE_BUDGET // len(self.split.names) ** 2, _LEAST_STAGE_ROWS, STAGE_SENTENCES)
-        sample, stages, met = self.split.sample(int(size), self.settings.seed), {}, []
-        training, measured = curriculum.stages(model), measured_stages(len(self.split.names))
-        for stage in range(1, len(self.split.names) + 1):
-            with clock("learn" if stage > 1 else "pretrain_and_learn_first"):
-                next(training)
-            if stage in measured and model.contexts:  # a stream's first window may still be open
-                with clock("evaluate"):
-                    trial = Trial(model, curriculum.membership(), self.split, sample)
-                    stages[stage] = [float(scores.mean()) for scores in trial.scores()]
-                    met.append(trial.membership.any(0))
-        name, sign = ("mae_forgetting", -1) if self.split.is_regression else ("forgetting", 1)
+        size = np.clip(_STAGE_BUDGET // len(self.benchmark.names) ** 2, _LEAST_STAGE_ROWS, STAGE_SENTENCES)
+        sample, met, count = self.benchmark.sample(int(size), self.settings.seed), [], len(self.benchmark.names)
+
+        def measure(stage: int) -> list[float] | None:
+            if stage + 1 not in measured_stages(count) or not curriculum.model.contexts:
+                return None  # a stream's first window may still be open
+            trial = Trial(curriculum.model, curriculum.membership(), self.benchmark, sample)
+            met.append(trial.membership.any(0))
+            return [float(scores.mean()) for scores in trial.scores()]
+
+        measured = run_stages(range(count), curriculum.learn, measure, clock, "pretrain_and_learn_first")
+        stages = {stage + 1: scores for stage, scores in measured.items()}
+        name, sign = ("mae_forgetting", -1) if self.benchmark.is_regression else ("forgetting", 1)
         return stages, {name: forgetting(sign * np.array([*stages.values()]), np.argmax(met, axis=0))}
 
     def orders(self, first: Trial) -> list[Results]:
         """The figures of each order of the domains. `first` has learned the data's own."""
         figures: list[Results] = []
-        for order in domain_orders(self.split, self.settings.orders, self.settings.seed):
+        for order in domain_orders(self.benchmark, self.settings.orders, self.settings.seed):
             trial = self._trained(self.new(), order) if figures else first
             error = float(np.mean(trial.choices != trial.truth))
-            figures.append({"order": [self.split.names[d] for d in order], "error_sequence": error, **trial.task()})
+            figures.append({"order": [self.benchmark.names[d] for d in order], "error_sequence": error, **trial.task()})
         return figures
 
     def controls(self) -> dict[str, Results]:
         """The errors of models that each differ from the main one in one way."""
         controls = {"static_center": (self, self.new(center=StaticCenter))}
-        if self.split.train.targets is not None:
+        if self.benchmark.train.targets is not None:
             controls["target_free"] = self, new_router(self.settings, **self.options)
         if self.settings.contexts is not None:
             controls["named"] = (
@@ -89,25 +86,25 @@ class Study:
 
     def rivals(self, embedder: EncodedOnce | None) -> tuple[dict[str, Results], dict[str, Results]]:
         """Each rival's errors, and how it was tuned."""
-        inputs = self.split.train.inputs + self.split.test.inputs
+        inputs = self.benchmark.train.inputs + self.benchmark.test.inputs
         encoders = self.options.get("encoder"), embedder
         encoded, embedded = (None if encoder is None else list(encoder.embed(inputs)[:, None]) for encoder in encoders)
         rivals = (
-            {} if self.settings.rivals == "joint" else rivals_for(self.split, self.settings.seed, encoded, embedded)
+            {} if self.settings.rivals == "joint" else rivals_for(self.benchmark, self.settings.seed, encoded, embedded)
         )
-        rivals |= joint_rivals_for(self.split, self.settings.seed, embedded or encoded)
+        rivals |= joint_rivals_for(self.benchmark, self.settings.seed, embedded or encoded)
         routers, tunings = {}, {}
         for name, outcome in tqdm(
-            outcomes(rivals, self.split), "rivals", len(rivals), disable=not self.options["verbose"]
+            outcomes(rivals, self.benchmark), "rivals", len(rivals), disable=not self.options["verbose"]
         ):
             routers[name] = self.errors(outcome.choices)
             tunings[name] = {key: value for key, value in vars(outcome).items() if key != "choices"}
         return routers, tunings
 
     def _trained(self, model: Model, order: Sequence[int] = ()) -> Trial:
-        curriculum = self.curriculum()
-        deque(curriculum.stages(model, order), maxlen=0)
-        return Trial(model, curriculum.membership(), self.split, self.split.test)
+        curriculum = make_curriculum(model, self.benchmark, self.settings)
+        run_stages(order or range(len(self.benchmark.names)), curriculum.learn)
+        return Trial(model, curriculum.membership(), self.benchmark, self.benchmark.test)
 
 
 def measured_stages(count: int) -> list[int]:
@@ -116,9 +113,9 @@ def measured_stages(count: int) -> list[int]:
     return [count * part // measured for part in range(1, measured + 1)]
 
 
-def domain_orders(split: Split, count: int, seed: int) -> list[tuple[int, ...]]:
+def domain_orders(benchmark: Benchmark, count: int, seed: int) -> list[tuple[int, ...]]:
     """Up to `count` different orders: the data's own, the fewest sequences first, then random ones."""
-    sizes, rng = np.bincount(split.numbers(split.train)), np.random.default_rng(seed)
+    sizes, rng = np.bincount(benchmark.numbers(benchmark.train)), np.random.default_rng(seed)
     orders = dict.fromkeys([tuple(range(len(sizes))), tuple(np.argsort(sizes, kind="stable").tolist())])
     while len(orders) < min(count, math.factorial(len(sizes))):
         orders[tuple(rng.permutation(len(sizes)).tolist())] = None

@@ -1,12 +1,17 @@
-"""The ways to show domains to a model: named, one after another, or as an unlabelled stream."""
+"""How every study goes: learn a stage, measure, and go on. Stages are named domains, or parts of a stream."""
 
-from collections.abc import Iterator, Sequence
+import platform
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
+import torch
 
-from tddi.data.sequences import Examples, Sequences
 from tddi.discovery.placing import Placement
 from tddi.io.layout import Rows
 from tddi.model import TDDI
@@ -15,41 +20,80 @@ from tddi.studies.benchmark import Benchmark
 from tddi.studies.settings import ExperimentSettings
 
 Model = TDDI | DomainRouter
+Results = dict[str, Any]
+
+
+class Clock:
+    """Adds up the seconds of each phase. A worker's `timer` is its thread's processor time, which no other stretches."""
+
+    def __init__(self, timer: Callable[[], float] = time.perf_counter, **seconds: float) -> None:
+        self.timer, self.seconds = timer, defaultdict(float, seconds)
+
+    @contextmanager
+    def __call__(self, phase: str) -> Iterator[None]:
+        start = self.timer()
+        yield
+        self.seconds[phase] += self.timer() - start
+
+
+def run_stages(
+    stages: Sequence[Any],
+    learn: Callable[[Any], object],
+    measure: Callable[[int], Any] = lambda stage: None,
+    clock: Clock | None = None,
+    first_phase: str = "learn",
+) -> dict[int, Any]:
+    """Learn each of `stages`. Returns what `measure` gave after each, by its number from 0, unless that was None."""
+    clock, measured = clock or Clock(), {}
+    for number, stage in enumerate(stages):
+        with clock("learn" if number else first_phase):
+            learn(stage)
+        with clock("evaluate"):
+            measured[number] = measure(number)
+    return {number: found for number, found in measured.items() if found is not None}
+
+
+def circumstances(model: Model, clock: Clock) -> Results:
+    hardware = {"device": str(model.device), "threads": torch.get_num_threads()}
+    return {"timings": dict(clock.seconds), "versions": versions(), "hardware": hardware}
+
+
+def versions() -> dict[str, str]:
+    packages = {name: version(name) for name in ("tddi", "torch", "lightning", "numpy", "scikit-learn")}
+    return packages | {"python": platform.python_version()}
 
 
 @dataclass
 class Curriculum:
-    """Training sentences in the order of their arrival, and where the model put them.
+    """A model, its training rows in the order of their arrival, and where it put them.
 
     `domains` holds the true domain of each, which a model that learns from a stream is never shown.
     With `adapts`, it is never shown the targets.
     """
 
-    examples: Any  # `Examples` or `Rows`
+    model: Model
+    examples: Rows
     domains: np.ndarray
     names: list[str]
     window: int | None
     adapts: bool = False
     placements: list[Placement] = field(default_factory=list)
 
-    def stages(self, model: Model, order: Sequence[int] = ()) -> Iterator[None]:
-        """Train, pausing as many times as there are domains. Named domains come in `order`, if there is one."""
-        if self.window is None:
-            for stage, domain in enumerate(order or range(len(self.names))):
-                rows = np.flatnonzero(self.domains == domain)
-                if self.adapts and isinstance(model, TDDI):
-                    model._adapt(self.examples.select(rows).inputs, self.names[domain], None, or_headless=True)
-                else:
-                    model.learn(*self._arguments(model, rows), domain=self.names[domain])
-                self.placements.append(Placement(stage, self.names[domain], True, rows))
-                yield
-            return
-        parts = np.array_split(np.arange(len(self.examples)), len(self.names))
-        for rows in parts:
-            model.observe(*self._arguments(model, rows), window=self.window, on_placed=self.placements.append)
-            if rows is parts[-1]:
+    def learn(self, stage: int) -> None:
+        """The domain of that number or, of a stream, that part: it has as many as there are domains."""
+        model, name = self.model, self.names[stage]
+        if self.window is not None:
+            rows = np.array_split(np.arange(len(self.examples)), len(self.names))[stage]
+            model.observe(*self._arguments(rows), window=self.window, on_placed=self.placements.append)
+            if stage == len(self.names) - 1:
                 model.flush(on_placed=self.placements.append)
-            yield
+            return
+        rows = np.flatnonzero(self.domains == stage)
+        if self.adapts and isinstance(model, TDDI):
+            model._adapt(self.examples.select(rows).inputs, name, None, or_headless=True)
+        else:
+            model.learn(*self._arguments(rows), domain=name)
+        self.placements.append(Placement(len(self.placements), name, True, rows))
 
     def rows_by_context(self) -> dict[str, np.ndarray]:
         """The sentences that each context has learned from, oldest context first."""
@@ -83,28 +127,18 @@ class Curriculum:
             for name, group in groups.items()
         }
 
-    def _arguments(self, model: Model, rows: np.ndarray) -> tuple[Any, ...]:
+    def _arguments(self, rows: np.ndarray) -> tuple[Any, ...]:
         part = self.examples.select(rows)
-        return (part.inputs, None if self.adapts else part.targets) if isinstance(model, TDDI) else (part.inputs,)
+        return (part.inputs, part.targets) if isinstance(self.model, TDDI) and not self.adapts else (part.inputs,)
 
 
-def make_curriculum(benchmark: Benchmark, settings: ExperimentSettings) -> Curriculum:
-    inputs = Sequences.join([part.inputs for part in benchmark.train])
-    examples = Examples(inputs, np.concatenate([part.labels for part in benchmark.train]))
-    domains = np.repeat(np.arange(settings.domains), [len(part) for part in benchmark.train])
-    return arrange(examples, domains, benchmark.names, settings)
-
-
-def arrange(
-    examples: Examples | Rows, domains: np.ndarray, names: list[str], settings: ExperimentSettings
-) -> Curriculum:
+def make_curriculum(model: Model, benchmark: Benchmark, settings: ExperimentSettings) -> Curriculum:
     """Named domains or, if the settings ask for contexts, a stream."""
-    if settings.contexts is None:
-        return Curriculum(examples, domains, names, None, settings.adapt)
-    order = _recurring(domains, settings.contexts, settings)
-    return Curriculum(
-        examples.select(order), domains[order], names, -(-len(order) // settings.contexts), settings.adapt
-    )
+    rows, domains, window = benchmark.train, benchmark.numbers(benchmark.train), None
+    if settings.contexts is not None:
+        order = _recurring(domains, settings.contexts, settings)
+        rows, domains, window = rows.select(order), domains[order], -(-len(order) // settings.contexts)
+    return Curriculum(model, rows, domains, benchmark.names, window, settings.adapt)
 
 
 def _recurring(domains: np.ndarray, windows: int, settings: ExperimentSettings) -> np.ndarray:

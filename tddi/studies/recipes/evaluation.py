@@ -13,7 +13,7 @@ from tddi.data.sequences import Examples, Sequences
 from tddi.data.tokenizer import RECIPE_BUCKETS
 from tddi.model import TDDI
 from tddi.router import DomainRouter
-from tddi.studies.benchmark import Benchmark
+from tddi.studies.benchmark import Benchmark, first_rows
 from tddi.studies.metrics import auroc, calibration_error, choices_by_tokens_seen
 
 # Sentences of each domain, for the figures that are taken per token and so need fewer.
@@ -42,7 +42,7 @@ class TargetFree:
 def sample_sizes(benchmark: Benchmark) -> dict[str, int]:
     """How many sentences each kind of figure rests on."""
     most = {"test": np.inf, "per_token": PER_TOKEN_SENTENCES, "stage": STAGE_SENTENCES}
-    return {f"{kind}_sentences": int(sum(min(len(test), most[kind]) for test in benchmark.test)) for kind in most}
+    return {f"{kind}_sentences": int(sum(min(len(test), most[kind]) for test in benchmark.tests)) for kind in most}
 
 
 def counting_routers(benchmark: Benchmark, contexts: Iterable[Examples]) -> dict[str, CountingRouter]:
@@ -63,7 +63,7 @@ def routing_errors(
 ) -> dict[str, Any]:
     """Each router's blind errors, and TDDI's confusion matrix. `owners` is the domain of each context."""
     wrong, wrong_steps, confusion = defaultdict(list), defaultdict(list), []
-    for domain, test in enumerate(benchmark.test):
+    for domain, test in enumerate(benchmark.tests):
         top_down, bottom_up = model.terms(test.inputs)
         costs = {"tddi": top_down + bottom_up, "top_down": top_down}
         costs |= {name: router.surprise(test.inputs) for name, router in baselines.items()}
@@ -72,7 +72,7 @@ def routing_errors(
             wrong[name].append(choices != domain)
             wrong_steps[name].append(owners[cost.argmin(1)][test.inputs.positions > 0] != domain)
             if name == "tddi":
-                confusion.append(np.bincount(choices[-1], minlength=len(benchmark.test)).tolist())
+                confusion.append(np.bincount(choices[-1], minlength=len(benchmark.tests)).tolist())
     routers = {}
     for name in wrong:
         *curve, whole = np.concatenate(wrong[name], axis=1).mean(1).tolist()
@@ -88,9 +88,9 @@ def routing_errors(
 def per_token_metrics(model: TDDI, benchmark: Benchmark, membership: np.ndarray) -> dict[str, float]:
     """Cloze accuracy routed and with the domain's largest context given, and the paper's oracle-step error."""
     outcomes = defaultdict(list)
-    for domain, test in enumerate(benchmark.test):
+    for domain, test in enumerate(benchmark.tests):
         name = model.contexts[membership[:, domain].argmax()]
-        sample = test.select(slice(PER_TOKEN_SENTENCES))
+        sample = first_rows(test, PER_TOKEN_SENTENCES)
         choices = membership.argmax(1)[np.add(*model.terms(sample.inputs, oracle=name)).argmin(1)]
         outcomes["error_step_oracle"].append(choices[sample.inputs.positions > 0] != domain)
         outcomes["accuracy_routed"].append(_hits(model, sample))
@@ -100,10 +100,10 @@ def per_token_metrics(model: TDDI, benchmark: Benchmark, membership: np.ndarray)
 
 def trust_metrics(model: TDDI, benchmark: Benchmark, owners: np.ndarray) -> dict[str, float]:
     """How well "unknown" finds one more domain, and how honest probabilities are where routing is hard."""
-    samples = [test.inputs.select(slice(PER_TOKEN_SENTENCES)) for test in benchmark.test]
+    samples = [test.inputs.select(slice(PER_TOKEN_SENTENCES)) for test in benchmark.tests]
     known, unseen = (
         model.route(Sequences.join(samples)),
-        model.route(benchmark.unseen.select(slice(PER_TOKEN_SENTENCES))),
+        model.route(benchmark.unseen.inputs.select(slice(PER_TOKEN_SENTENCES))),
     )
     by_context = model.route(Sequences.join(samples).first(_HARD_TOKENS)).probabilities
     by_domain = by_context @ np.eye(len(samples))[owners]
@@ -119,16 +119,16 @@ def trust_metrics(model: TDDI, benchmark: Benchmark, owners: np.ndarray) -> dict
 def stage_accuracy(model: TDDI, benchmark: Benchmark) -> list[float]:
     """Routed accuracy on every domain, learned yet or not."""
     if not model.contexts:
-        return [0.0] * len(benchmark.test)
-    return [float(_hits(model, test.select(slice(STAGE_SENTENCES))).mean()) for test in benchmark.test]
+        return [0.0] * len(benchmark.tests)
+    return [float(_hits(model, first_rows(test, STAGE_SENTENCES)).mean()) for test in benchmark.tests]
 
 
 def fingerprint(model: TDDI, benchmark: Benchmark, name: str) -> str:
     """A hash of every bit that a context outputs on some test sentences."""
-    inputs = benchmark.test[benchmark.names.index(name)].inputs.select(slice(STAGE_SENTENCES))
+    inputs = benchmark.tests[benchmark.names.index(name)].inputs.select(slice(STAGE_SENTENCES))
     states = np.concatenate(model.macro_states(inputs, domain=name))
     return hashlib.sha256(states.tobytes() + repr(model.predict(inputs, domain=name)).encode()).hexdigest()
 
 
-def _hits(model: TDDI, examples: Examples, domain: str | None = None) -> np.ndarray:
-    return np.fromiter(chain.from_iterable(model.predict(examples.inputs, domain=domain)), object) == examples.labels
+def _hits(model: TDDI, rows: Any, domain: str | None = None) -> np.ndarray:
+    return np.fromiter(chain.from_iterable(model.predict(rows.inputs, domain=domain)), object) == rows.targets.values

@@ -1,0 +1,1 @@
+"""The experiment on recipes: the cloze task of the paper."""
