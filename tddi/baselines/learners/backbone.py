@@ -20,6 +20,7 @@ from tddi.method.part import Ball
 from tddi.settings import Settings
 
 _CHUNK = 1024
+IMPOSSIBLE = -1e4
 # Text needs many rows, and several methods pass over every weight at every step.
 _SPELLING_SIZE = 16
 
@@ -58,7 +59,11 @@ class _SumOfRows(torch.autograd.Function):
 
 
 class Backbone(nn.Module):
-    """The same weights for every method: seeded, or `setup.start`. Several heads start alike, and serve a task each."""
+    """The same weights for every method: seeded, or `setup.start`. Several heads start alike, and serve a task each.
+
+    Attributes:
+        barred: For a method that is told the task, `[tasks, outputs]`: the labels that each may not answer with.
+    """
 
     def __init__(self, setup: Setup, heads: int = 1) -> None:
         super().__init__()
@@ -74,6 +79,7 @@ class Backbone(nn.Module):
             self.load_state_dict({name: torch.tensor(weights) for name, weights in setup.start.items()}, False)
         self.heads.extend(deepcopy(self.heads[0]) for _ in range(heads - 1))
         self.reach, self.per_sequence = self.action.reach, setup.per_sequence
+        self.barred: Tensor | None = None
         self.to(self.device).eval()
 
     def states(self, windows: Tensor) -> Tensor:
@@ -90,19 +96,25 @@ class Backbone(nn.Module):
 
     def logits(self, features: Tensor, runs: list[tuple[int, int]]) -> Tensor:
         with quickly(self.device):
-            if len(self.heads) == 1:
+            if len(self.heads) == 1 and self.barred is None:
                 return self.heads[0](features).float()
             parts = features.split([count for _, count in runs])
-            return torch.cat([self.heads[task](part) for (task, _), part in zip(runs, parts, strict=True)]).float()
+            return torch.cat([self._answer(task, part) for (task, _), part in zip(runs, parts, strict=True)])
+
+    def _answer(self, task: int, features: Tensor) -> Tensor:
+        logits = self.heads[task % len(self.heads)](features).float()
+        return logits if self.barred is None else logits.masked_fill(self.barred[task], IMPOSSIBLE)
 
     def forward(self, batch: Batch) -> Tensor:
         return self.logits(self.pooled(batch), batch.runs)
 
-    def read(self, inputs: Sequences, then: Callable[[Tensor], Tensor] = Tensor.float) -> np.ndarray:
-        """`then(features)` of each step of encoded inputs or, for labels of sequences, of the mean over all of each."""
+    def read(
+        self, inputs: Sequences, then: Callable[[Tensor], Tensor] = Tensor.float, per_sequence: bool = False
+    ) -> np.ndarray:
+        """`then(features)` of each step of encoded inputs or, `per_sequence`, of the mean over all of each."""
         with torch.no_grad(), quickly(self.device):
             chunks = self._chunks(inputs)
-            if not self.per_sequence:
+            if not per_sequence:
                 return np.concatenate([then(features).numpy(force=True) for _, features in chunks])
             sums = np.zeros((len(inputs), self.size), np.float32)
             for steps, features in chunks:
@@ -115,7 +127,11 @@ class Backbone(nn.Module):
             # NumPy finds a maximum several times as fast.
             return torch.from_numpy(self.logits(features, [(task or 0, len(features))]).numpy(force=True).argmax(1))
 
-        return self.read(inputs, best)
+        return self.read(inputs, best, self.per_sequence)
+
+    def scores(self, inputs: Sequences, task: int) -> np.ndarray:
+        """The logits of each example."""
+        return self.read(inputs, lambda features: self.logits(features, [(task, len(features))]), self.per_sequence)
 
     def _chunks(self, inputs: Sequences) -> Iterator[tuple[np.ndarray, Tensor]]:
         for start in range(0, inputs.size, _CHUNK):

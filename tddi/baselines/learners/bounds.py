@@ -23,7 +23,7 @@ class SlidingWindow(FineTuning):
         self.decks = [*self.decks, deck][-self.window :]
         if not self.offline or self.stage == self.setup.stages - 1:
             self.restart()
-            self.fit(self.decks, self.setup.steps * len(self.decks))
+            self.fit(self.decks, self.setup.steps)
 
     def stored_bytes(self) -> int:
         return sum(deck.nbytes for deck in self.decks)

@@ -8,17 +8,24 @@ from typing import Any
 
 from tddi.baselines.learners.agem import AGEM
 from tddi.baselines.learners.bounds import Joint, SlidingWindow
+from tddi.baselines.learners.closed_form import ClosedForm
 from tddi.baselines.learners.cwr import AR1, CWR, CWRPlus
+from tddi.baselines.learners.derpp import DERPlusPlus
 from tddi.baselines.learners.ewc import EWC
+from tddi.baselines.learners.expert_gate import ExpertGate
+from tddi.baselines.learners.fecam import FeCAM
 from tddi.baselines.learners.finetuning import FineTuning
 from tddi.baselines.learners.frozen import LDA, Centroid, Neighbours
 from tddi.baselines.learners.gem import GEM
 from tddi.baselines.learners.generative import GenerativeReplay
+from tddi.baselines.learners.independent import Independent
+from tddi.baselines.learners.lookup import LookUp
 from tddi.baselines.learners.lwf import LwF
 from tddi.baselines.learners.method import Method
 from tddi.baselines.learners.multihead import MultiHead
 from tddi.baselines.learners.progressive import Progressive
 from tddi.baselines.learners.prompts import LearningToPrompt
+from tddi.baselines.learners.ranpac import RanPAC
 from tddi.baselines.learners.replay import Replay
 from tddi.baselines.learners.si import SI
 from tddi.baselines.learners.sparse import KWinners
@@ -29,9 +36,13 @@ FAMILIES: dict[str, dict[str, type[Method]]] = {
     "TDDI": {"tddi": TopDown},
     "bounds": {"finetune": FineTuning, "joint": Joint, "window": SlidingWindow},
     "regularisation": {"ewc": EWC, "si": SI, "lwf": LwF},
-    "memory": {"replay": Replay, "generative": GenerativeReplay, "gem": GEM, "agem": AGEM},
+    "memory": {"replay": Replay, "derpp": DERPlusPlus, "generative": GenerativeReplay, "gem": GEM, "agem": AGEM},
     "architecture": {
         "multihead": MultiHead,
+        "independent": Independent,
+        "expert_gate": ExpertGate,
+        "closed_form": ClosedForm,
+        "lookup": LookUp,
         "progressive": Progressive,
         "kwinners": KWinners,
         "cwr": CWR,
@@ -39,12 +50,12 @@ FAMILIES: dict[str, dict[str, type[Method]]] = {
         "ar1": AR1,
         "l2p": LearningToPrompt,
     },
-    "frozen features": {"centroid": Centroid, "neighbours": Neighbours, "lda": LDA},
+    "frozen features": {"centroid": Centroid, "neighbours": Neighbours, "lda": LDA, "ranpac": RanPAC, "fecam": FeCAM},
 }
 BUILT_IN = {name: method for family in FAMILIES.values() for name, method in family.items()}
 DEFAULT = [*BUILT_IN, "ewc+replay"]
-_SHARES = ("share", "decay", "shrinkage")
-_MAY_BE_ZERO = ("strength", "margin", "boost")
+_SHARES = ("share", "decay", "shrinkage", "raw")
+_MAY_BE_ZERO = ("strength", "margin", "boost", "alpha", "beta", "raw")
 
 
 @cache

@@ -8,12 +8,11 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
+from tddi.baselines.learners.backbone import IMPOSSIBLE
 from tddi.baselines.learners.decks import Deck
 from tddi.baselines.learners.finetuning import FineTuning
 from tddi.baselines.learners.method import Grid, Setup
 from tddi.baselines.learners.si import SI
-
-_UNSEEN = -1e4
 
 
 @dataclass(eq=False)
@@ -37,7 +36,7 @@ class Consolidating(FineTuning):
         self.meetings[labels] += 1
         rows, meetings = self.rescaled(torch.column_stack(self.head)[labels]), self.meetings[labels, None]
         kept[labels] = (kept[labels] * (meetings - 1) + rows) / meetings
-        kept[self.meetings == 0, -1] = _UNSEEN
+        kept[self.meetings == 0, -1] = IMPOSSIBLE
         self._set_head(kept)
 
     def fresh(self, rows: Tensor) -> Tensor:

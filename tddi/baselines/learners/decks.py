@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from tddi.baselines.learners.loop import held_out
 from tddi.baselines.learners.method import Lesson, Setup
 from tddi.data.arrays import MIXER, distinct
 from tddi.data.sequences import OUTSIDE, Sequences
@@ -46,6 +48,7 @@ class Batch:
     windows: Tensor
     labels: Tensor
     runs: list[tuple[int, int]]
+    logits: Tensor | None = None
 
     def __add__(self, other: Batch) -> Batch:
         windows, labels = torch.cat([self.windows, other.windows]), torch.cat([self.labels, other.labels])
@@ -56,12 +59,14 @@ class Batch:
 class Deck:
     """One stage's encoded examples, dealt in a shuffled order that starts again when it runs out.
 
-    Labels beyond `outputs` are skipped; if there are no others, they stand for the last.
+    Labels beyond `outputs` are skipped; if there are no others, they stand for the last. `logits` may hold
+    a row for each label, which is then dealt with it.
     """
 
     lesson: Lesson
     task: int
     outputs: int
+    logits: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         usable = self.lesson.labels < self.outputs
@@ -73,7 +78,21 @@ class Deck:
         return cls(replace(lesson, inputs=encoded(lesson.inputs, setup)), task, setup.outputs)
 
     def select(self, rows: np.ndarray) -> Deck:
-        return replace(self, lesson=self.lesson.select(rows))
+        examples = rows if self.lesson.per_sequence else self.lesson.inputs.steps_of(rows)
+        logits = None if self.logits is None else self.logits[examples]
+        return replace(self, lesson=self.lesson.select(rows), logits=logits)
+
+    def split(self, windows: float, rng: np.random.Generator) -> tuple[Deck, Deck]:
+        """A deck to train on, and one of up to that many windows to check on."""
+        parts, most = (copy(self), copy(self)), _examples_in(windows, self)
+        for part, places in zip(parts, held_out(len(self._examples), most, rng), strict=True):
+            part._examples, part._left = self._examples[places], self._left[:0]
+        return parts
+
+    @property
+    def windows(self) -> int:
+        """How many it deals before it starts again."""
+        return len(self._examples) * (_GLIMPSES if self.lesson.per_sequence else 1)
 
     @property
     def labels(self) -> np.ndarray:
@@ -83,10 +102,10 @@ class Deck:
     @property
     def nbytes(self) -> int:
         """As if each label took two bytes."""
-        return self.lesson.inputs.values.nbytes + 2 * len(self.lesson.labels)
+        return self.lesson.inputs.values.nbytes + 2 * len(self.lesson.labels) + getattr(self.logits, "nbytes", 0)
 
-    def deal(self, count: int, reach: Sequence[int], rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """The windows and the labels of `count` examples."""
+    def deal(self, count: int, reach: Sequence[int], rng: np.random.Generator) -> list[np.ndarray]:
+        """The windows, the labels and any logits of `count` examples."""
         inputs, labels = self.lesson.inputs, self.lesson.labels
         while len(self._left) < count:
             self._left = np.concatenate([self._left, rng.permutation(self._examples)])
@@ -95,14 +114,18 @@ class Deck:
         if self.lesson.per_sequence:
             shares = (np.arange(_GLIMPSES) + rng.random((count, _GLIMPSES))) / _GLIMPSES
             steps = (inputs.starts[chosen, None] + (shares * inputs.lengths[chosen, None]).astype(int)).ravel()
-        return windows_at(inputs, steps, reach), labels[chosen].clip(max=self.outputs - 1)
+        hand = [windows_at(inputs, steps, reach), labels[chosen].clip(max=self.outputs - 1)]
+        return hand if self.logits is None else [*hand, self.logits[chosen]]
 
 
 def draw(decks: Sequence[Deck], windows: float, reach: Sequence[int], rng: np.random.Generator, device: str) -> Batch:
     """About that many windows, evenly from the decks, since every stage counts alike in the results."""
-    examples = max(1, round(windows / (_GLIMPSES if decks[0].lesson.per_sequence else 1)))
-    counts = np.bincount(np.resize(rng.permutation(len(decks)), examples)).tolist()
+    counts = np.bincount(np.resize(rng.permutation(len(decks)), _examples_in(windows, decks[0]))).tolist()
     dealing = [(deck, count) for deck, count in zip(decks, counts, strict=False) if count]
     hands = zip(*(deck.deal(count, reach, rng) for deck, count in dealing), strict=True)
-    values, labels = (torch.as_tensor(np.concatenate(parts), device=device) for parts in hands)
-    return Batch(values, labels, [(deck.task, count) for deck, count in dealing])
+    values, labels, *logits = (torch.as_tensor(np.concatenate(parts), device=device) for parts in hands)
+    return Batch(values, labels, [(deck.task, count) for deck, count in dealing], *logits)
+
+
+def _examples_in(windows: float, deck: Deck) -> int:
+    return max(1, round(windows / (_GLIMPSES if deck.lesson.per_sequence else 1)))

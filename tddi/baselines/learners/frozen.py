@@ -5,27 +5,28 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
-from sklearn.preprocessing import normalize
 
 from tddi.baselines.centroid import NearestCentroid
 from tddi.baselines.classifier import Classifier
 from tddi.baselines.lda import StreamingLDA
 from tddi.baselines.learners.decks import encoded
+from tddi.baselines.learners.features import Features
 from tddi.baselines.learners.finetuning import FineTuning
 from tddi.baselines.learners.method import Grid, Lesson, Method
 from tddi.baselines.neighbours import NearestNeighbours
 from tddi.data.sequences import Sequences
 
 _CHUNK = 16_384
-_SPELLING_SIZE = 512
 
 
 @dataclass(eq=False)
 class Frozen(Method):
     """The first stage trains the backbone, and then only a classifier learns: one, or one for each given task.
 
-    That backbone has never met a later domain's words, so for text the features also hold their hashed spelling.
+    The inputs themselves make up the share `raw` of the features.
     """
+
+    raw: float = 0.5
 
     def __post_init__(self) -> None:
         self.base = FineTuning(replace(self.setup, task_given=False))
@@ -37,29 +38,19 @@ class Frozen(Method):
     def learn(self, lesson: Lesson) -> None:
         if not self.classifiers:
             self.base.learn(lesson)
+            first = encoded(lesson.inputs, self.setup)
+            self.features = Features(self.base.network, self.setup, first, self.setup.per_sequence, self.raw)
         if not self.classifiers or self.setup.task_given:
             self.classifiers.append(self.classifier())
         self.classifiers[-1].learn(*self.examples(lesson))
 
     def examples(self, lesson: Lesson) -> tuple[np.ndarray, np.ndarray]:
         usable = lesson.labels < self.setup.outputs
-        return self.features(lesson.inputs)[usable], lesson.labels[usable]
-
-    def features(self, inputs: Sequences) -> np.ndarray:
-        inputs = encoded(inputs, self.setup)
-        learned = self.base.network.read(inputs)
-        if self.setup.kind != "text":
-            return learned
-        rows = inputs.rows if self.setup.per_sequence else np.arange(inputs.size)
-        laps, columns = np.divmod(inputs.values.astype(int), _SPELLING_SIZE)
-        spelling = np.zeros((len(learned), _SPELLING_SIZE), np.float32)
-        np.add.at(spelling, (rows[:, None], columns), (1 - 2 * (laps % 2)).astype(np.float32))
-        return np.hstack([normalize(learned), normalize(spelling)])
+        return self.features(encoded(lesson.inputs, self.setup))[usable], lesson.labels[usable]
 
     def predict(self, inputs: Sequences, task: int | None) -> np.ndarray:
-        pieces = np.array_split(np.arange(len(inputs)), min(len(inputs), 1 + inputs.size // _CHUNK))
-        classifier = self.classifiers[task or 0]
-        return np.concatenate([classifier.predict(self.features(inputs.select(rows))) for rows in pieces])
+        classifier, parts = self.classifiers[task or 0], encoded(inputs, self.setup).groups(_CHUNK)
+        return np.concatenate([classifier.predict(self.features(part)) for part in parts])
 
     def parameters(self) -> int:
         return self.base.parameters()

@@ -12,6 +12,9 @@ from tddi.baselines.learners.generators import FrameChain, TokenChain
 from tddi.baselines.learners.method import Grid, Lesson
 from tddi.data.sequences import Sequences
 
+# How long a stage will take to converge is not known when its examples are generated.
+_USUAL_STEPS = 200
+
 
 @dataclass(eq=False)
 class GenerativeReplay(FineTuning):
@@ -42,10 +45,13 @@ class GenerativeReplay(FineTuning):
         new = super().batch(decks)
         return new + self.draw(self.dreams, self.ratio) if self.dreams else new
 
+    def rehearsed(self) -> Sequence[Deck]:
+        return self.dreams
+
     def dream(self, task: int) -> Deck:
         """The task's share of the steps that this stage will replay."""
         chains = self.generators[task]
-        steps = self.ratio * self.setup.steps * self.setup.batch_size / self.stage / len(chains)
+        steps = self.ratio * (self.setup.steps or _USUAL_STEPS) * self.setup.batch_size / self.stage / len(chains)
         inputs = Sequences.join([chain.sample(steps, self.rng) for chain in chains])
         return Deck(
             Lesson(inputs, self.network.predict(inputs, task), self.setup.per_sequence), task, self.setup.outputs

@@ -8,11 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from tddi.baselines.learners.backbone import IMPOSSIBLE
 from tddi.baselines.learners.decks import Batch, Deck
 from tddi.baselines.learners.finetuning import FineTuning
 from tddi.baselines.learners.method import Grid
-
-_UNKNOWN = -1e4
 
 
 @dataclass(eq=False)
@@ -28,7 +27,7 @@ class LwF(FineTuning):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.masks = torch.full((len(self.network.heads), self.setup.outputs), _UNKNOWN, device=self.setup.device)
+        self.masks = torch.full((len(self.network.heads), self.setup.outputs), IMPOSSIBLE, device=self.setup.device)
 
     def study(self, deck: Deck) -> None:
         self.teacher = deepcopy(self.network).requires_grad_(False)

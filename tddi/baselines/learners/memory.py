@@ -1,5 +1,6 @@
 """Stored sequences, for the methods that keep some."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -26,12 +27,19 @@ class Remembering(FineTuning):
     def study(self, deck: Deck) -> None:
         super().study(deck)
         order = self.rng.permutation(len(deck.lesson.inputs))
-        self.memory.append(deck.select(order[: self.setup.memory]))
+        self.memory.append(self.stored(deck.select(order[: self.setup.memory])))
         tickets = np.sort(self.rng.random(len(order)))
         self._tickets[deck.task] = (tickets + self.evenly * np.arange(len(order)))[: self.setup.memory]
         last = np.sort(np.concatenate(list(self._tickets.values())))[: self.setup.memory][-1]
         kept = ((old, np.flatnonzero(self._tickets[old.task] <= last)) for old in self.memory)
         self.memory = [old.select(rows) for old, rows in kept if len(rows)]
+
+    def stored(self, deck: Deck) -> Deck:
+        """Sequences of the stage that has just been learned, as the memory holds them."""
+        return deck
+
+    def rehearsed(self) -> Sequence[Deck]:
+        return self.memory
 
     def stored_bytes(self) -> int:
         return sum(deck.nbytes for deck in self.memory)

@@ -44,14 +44,14 @@ class Setup:
         per_sequence: Whether a label is of a whole sequence.
         stages: How many lessons will come.
         task_given: Whether every method is told the stage of a test sequence.
-        steps: Gradient steps for each stage.
+        steps: Gradient steps for each stage. With None, a stage trains until held-out accuracy stops improving.
         batch_size: Windows of new data in a step.
         memory: The most sequences that a method may store for replay.
         buckets: The most rows of the backbone's embedding.
         ids: For ids, one more than the largest in training.
         scale: For signals, each channel's mean and spread in the first stage.
         pretraining: On recipes, the part to pretrain on. The task is then cloze.
-        start: The backbone's weights after pretraining.
+        start: The backbone's weights after pretraining, and the prototype of each label.
     """
 
     kind: str
@@ -61,7 +61,7 @@ class Setup:
     task_given: bool = False
     width: int = 48
     seed: int = 0
-    steps: int = 100
+    steps: int | None = None
     batch_size: int = 256
     memory: int = 500
     buckets: int = 2**16
@@ -110,9 +110,9 @@ class Method(ABC):
         """Why the method does not apply, if it does not."""
         return None
 
-    def parameters(self) -> int:
-        """How many numbers it keeps from one stage to the next, stored data aside."""
-        return 0
+    def parameters(self) -> int | None:
+        """How many numbers it keeps from one stage to the next, stored data aside; None if it does not say."""
+        return None
 
     def stored_bytes(self) -> int:
         """How much of the training data it keeps."""

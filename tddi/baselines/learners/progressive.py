@@ -2,17 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import cast
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from tddi.baselines.learners.backbone import Backbone
-from tddi.baselines.learners.decks import Deck, encoded
-from tddi.baselines.learners.finetuning import FineTuning
-from tddi.baselines.learners.method import Grid, Setup
-from tddi.data.sequences import Sequences
+from tddi.baselines.learners.decks import Deck
+from tddi.baselines.learners.independent import Independent
+from tddi.baselines.learners.method import Setup
 
 _ADAPTER_UNITS = 16
 
@@ -47,24 +45,8 @@ def _adapter(inputs: int, outputs: int) -> nn.Module:
 
 
 @dataclass(eq=False)
-class Progressive(FineTuning):
+class Progressive(Independent):
     """Each stage trains a new column, from the common start, and freezes it."""
 
-    grid: ClassVar[Grid] = {"rate": (2e-3, 5e-3, 1e-2)}
-    needs_task: ClassVar[bool] = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.columns: list[Column] = []
-
-    def study(self, deck: Deck) -> None:
-        column = Column(self.setup, self.columns)
-        self.adopt(column)
-        super().study(deck)
-        self.columns.append(column.requires_grad_(False))
-
-    def predict(self, inputs: Sequences, task: int | None) -> np.ndarray:
-        return self.columns[task or 0].predict(encoded(inputs, self.setup), None)
-
-    def parameters(self) -> int:
-        return sum(weights.numel() for column in self.columns for weights in column.parameters())
+    def fresh(self, deck: Deck) -> Backbone:
+        return Column(self.setup, cast("list[Column]", self.networks))

@@ -10,13 +10,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from tddi.baselines.learners.backbone import quickly
-from tddi.baselines.learners.loop import minimise
+from tddi.baselines.learners.loop import Convergence, fixed, held_out, minimise
 from tddi.baselines.learners.method import Grid, Lesson, Method, Setup
 from tddi.data.sequences import Sequences
 from tddi.encoders import HuggingFaceEncoder
 
 _PULL = 0.5
 _TEXTS_AT_ONCE = 32
+_CHECKED_BATCHES = 3
 
 
 class PromptPool(nn.Module):
@@ -48,7 +49,7 @@ class LearningToPrompt(Method):
     prompts: int = 10
     length: int = 4
     chosen: int = 2
-    most_steps: int = 30
+    most_steps: int = 150
     grid: ClassVar[Grid] = {"rate": (0.003, 0.01, 0.03)}
 
     def __post_init__(self) -> None:
@@ -72,14 +73,24 @@ class LearningToPrompt(Method):
         order = np.argsort(lengths * self.rng.uniform(1, 1.5, len(lengths)))
         batches = np.array_split(order, np.clip(lesson.inputs.size // self.setup.batch_size, 1, len(order)))
 
+        train, held = held_out(len(batches), _CHECKED_BATCHES, self.rng)
+
+        def check() -> tuple[Tensor, Tensor]:
+            parts = [lesson.select(batches[place]) for place in held[:_CHECKED_BATCHES]]
+            logits = torch.cat([self.read(part.inputs)[0] for part in parts])
+            return logits, torch.as_tensor(np.concatenate([part.labels for part in parts]), device=logits.device)
+
         def find_gradient() -> None:
-            batch = lesson.select(batches[self.rng.integers(len(batches))])
+            whole = self.setup.steps or plan.cooling
+            batch = lesson.select(batches[self.rng.integers(len(batches)) if whole else self.rng.choice(train)])
             logits, distance = self.read(batch.inputs)
             self.trained.zero_grad()
             labels = torch.as_tensor(batch.labels, device=logits.device)
             (functional.cross_entropy(logits, labels) + _PULL * distance).backward()
 
-        minimise(self.trained, min(self.most_steps, self.setup.steps), self.rate, find_gradient)
+        plan = Convergence(self.trained, check, self.most_steps)
+        schedule = fixed(min(self.most_steps, self.setup.steps)) if self.setup.steps else iter(plan)
+        minimise(self.trained, self.rate, schedule, find_gradient)
 
     def predict(self, inputs: Sequences, task: int | None) -> np.ndarray:
         order = np.argsort(inputs.lengths, kind="stable")
