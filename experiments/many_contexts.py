@@ -17,7 +17,8 @@ from tddi import TDDI
 from tddi.data.sequences import Examples, Sequences
 from tddi.method.center import Center
 from tddi.settings import Shift
-from tddi.studies.benchmark import Benchmark, make_benchmark
+from tddi.studies.benchmark import Benchmark
+from tddi.studies.reading import make_benchmark
 from tddi.studies.recipes.corpus import load_corpus
 from tddi.studies.models import new_model
 from tddi.studies.settings import ExperimentSettings

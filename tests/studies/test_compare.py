@@ -1,7 +1,5 @@
 import csv
 import json
-from concurrent.futures import Future
-from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -10,15 +8,17 @@ import pytest
 from distributed import LocalCluster
 
 import tddi
-from tddi import workers
 from tddi.baselines.learners import catalogue
 from tddi.cli import main
 from tddi.data.synthetic import synthetic_recipes
 from tddi.studies import metrics
+from tddi.studies.compare import rows as table
+from tddi.studies.compare import tuning
 
 SMALL = {
     "width": 8,
     "steps": 20,
+    "tune": False,
     "buckets": 1024,
     "batch_size": 64,
     "training": {"pretrain_steps": 8, "learn_steps": 4, "action_units": 32},
@@ -63,27 +63,6 @@ def signals(tmp_path_factory):
     return {"data": path, "shift": "natural", **SMALL}
 
 
-@pytest.fixture
-def here(monkeypatch):
-    """Runs cells in this process, which is quicker, and lists them."""
-    tasks, really = [], workers.start
-
-    def start(data, count, scheduler):
-        def submit(task, *arguments):
-            future = Future()
-            tasks.append(task.__name__)
-            try:
-                future.set_result(task(data, *arguments))
-            except Exception as error:
-                future.set_exception(error)
-            return future
-
-        return really(data, count, scheduler) if scheduler else nullcontext(workers.Workers(submit, lambda: 1))
-
-    monkeypatch.setattr(workers, "start", start)
-    return tasks
-
-
 def by_method(results):
     assert results["failures"] == {}
     return {row["method"]: row for row in results["rows"]}
@@ -105,7 +84,7 @@ def test_a_method_sees_no_test_label_and_no_stage_of_a_test(tagged, here, monkey
             return np.full(inputs.size, self.answer)
 
     monkeypatch.setitem(catalogue.BUILT_IN, "spy", Spy)
-    results = tddi.compare(methods="spy", tune=True, **tagged)
+    results = tddi.compare(methods="spy", **tagged | {"tune": True})
     assert [{word[0] for word in words - {"train"}} for words in lessons] == [{"a"}, {"b"}, {"c"}] * 4
     assert [(task, {text[0] for text in texts}) for task, texts in questions] == [(None, {"train"})] * 3 + [
         (None, {"test"})
@@ -121,9 +100,11 @@ def test_the_command_writes_its_files_and_resumes(tmp_path, here, capsys):
     (tmp_path / "mine.txt").write_text("\n".join(text.replace("\n", " ") for text in synthetic_recipes(60)))
     options = {"data": tmp_path / "mine.txt", "out": tmp_path, "domains": 2, "test_sentences": 30, **SMALL}
     arguments = ["compare", *(f"--{name}={value}" for name, value in options.items())]
-    main([*arguments, "--methods=tddi,joint,multihead,progressive"])
+    main([*arguments, "--methods=tddi,joint,multihead,progressive", "--preset=paper"])
     rows = {row["method"]: row for row in csv.DictReader((tmp_path / "results.csv").read_text().splitlines())}
-    assert len(rows) == 6
+    assert len(rows) == 7
+    assert (rows["tddi"]["blind"], rows["tddi (oracle)"]["blind"]) == ("True", "False")
+    assert json.loads((tmp_path / "results.json").read_text())["method_settings"]["tddi"]["preset"] == "paper"
     assert (rows["progressive (oracle)"]["forgetting"], rows["joint"]["forgetting"]) == ("0.0", "")
     assert [rows[f"multihead ({mode})"]["blind"] for mode in ("oracle", "routed")] == ["False", "True"]
     assert int(rows["multihead (routed)"]["parameters"]) > int(rows["multihead (oracle)"]["parameters"])
@@ -131,9 +112,10 @@ def test_the_command_writes_its_files_and_resumes(tmp_path, here, capsys):
     assert (tmp_path / "report.html").read_text().count("<svg") == 2
     here.clear()
     main([*arguments, "--methods=multihead,si", "--tune=true", "--method_settings={multihead: {rate: 0.005}}"])
-    assert here == ["validation_task"] * 3 + ["method_task"]
+    assert (set(here[:-1]), here[-1]) == ({"validation_task"}, "method_task")
+    here.clear()
     main([*arguments, "--methods=si", f"--config={tmp_path / 'tuned.yaml'}"])
-    assert len(here) == 4
+    assert here == []
     assert "multihead (routed)" in capsys.readouterr().out
 
 
@@ -147,7 +129,7 @@ def test_classes_come_in_groups_and_a_task_can_be_given(signals, here):
     assert told["finetune (oracle)"]["accuracy"] > 0.7
 
 
-def test_own_methods_run_on_dask_too_and_one_failure_loses_no_other(tagged, here, tmp_path, monkeypatch):
+def test_one_failure_loses_no_other_method_and_a_broken_study_resumes_on_dask(tagged, here, tmp_path, monkeypatch):
     (tmp_path / "own_methods.py").write_text(
         "import tddi\n"
         "class Zero(tddi.Method):\n"
@@ -157,10 +139,16 @@ def test_own_methods_run_on_dask_too_and_one_failure_loses_no_other(tagged, here
         "    def predict(self, inputs, task): return [0]\n"
     )
     monkeypatch.syspath_prepend(tmp_path)
-    options = {"methods": "own_methods:Terse,own_methods:Zero,si+agem", **tagged}
+    options = {"methods": "own_methods:Terse,own_methods:Zero,si+agem", "seeds": 2, "out": tmp_path, **tagged}
     local = tddi.compare(**options)
     assert "predict gave the shape [1]" in local["failures"]["own_methods:Terse"]
-    assert list(local["matrices"]) == ["own_methods:Zero", "si+agem"]
+    rows = {row["method"]: row for row in local["rows"]}
+    assert (rows["own_methods:Zero"]["parameters"], rows["si+agem"]["seeds"], local["quick"]) == (None, 2, True)
+    each = [row["accuracy"] for own in local["rows_by_seed"].values() for row in own if row["method"] == "si+agem"]
+    assert rows["si+agem"]["accuracy"] == pytest.approx(sum(each) / 2)
+    # What a kill leaves: some cells of each phase.
+    for path in [*sorted(tmp_path.glob("cells/si*"))[:1], *sorted(tmp_path.glob("cells/start*"))[:1]]:
+        path.unlink()
     with LocalCluster(
         n_workers=1,
         threads_per_worker=1,
@@ -169,7 +157,64 @@ def test_own_methods_run_on_dask_too_and_one_failure_loses_no_other(tagged, here
         host="127.0.0.1",
         protocol="tcp",
     ) as cluster:
-        assert tddi.compare(scheduler=cluster.scheduler_address, **options)["matrices"] == local["matrices"]
+        resumed = tddi.compare(scheduler=cluster.scheduler_address, **options)
+    untimed = {"seconds": 0, "test_seconds": 0}
+    assert [row | untimed for row in resumed["rows"]] == [row | untimed for row in local["rows"]]
+
+
+@pytest.fixture
+def listener(monkeypatch):
+    """A method that lists the seed and the labels of each lesson."""
+    heard = []
+
+    class Listener(tddi.Method):
+        def learn(self, lesson):
+            heard.append((self.setup.seed, len(lesson.labels)))
+
+        def predict(self, inputs, task):
+            return np.zeros(len(inputs), int)
+
+    monkeypatch.setitem(catalogue.BUILT_IN, "listener", Listener)
+    return heard
+
+
+def test_later_seeds_reorder_the_stages_of_a_named_benchmark(here, listener):
+    results = tddi.compare("split-digits", methods="listener", seeds=2, width=4)
+    first, second = ([size for seed, size in listener if seed == wanted] for wanted in (0, 1))
+    assert first != second and sorted(first) == sorted(second)
+    assert sum(first) + results["rows"][0]["test_labels"] == 1797
+    assert (results["settings"]["scenario"], results["quick"]) == ("class", False)
+
+
+@pytest.mark.parametrize("options", [{}, {"domain": "label"}, {"domain": "site"}])
+def test_numbered_classes_come_in_numeric_order_with_any_domains(options, here, listener, tmp_path):
+    (tmp_path / "a.csv").write_text("text,label,site\n" + "".join(f"w{n},{n},x\n" for n in [10, 9, 2, 11] * 10))
+    results = tddi.compare(tmp_path / "a.csv", shift="natural", scenario="class", methods="listener", **SMALL | options)
+    assert results["data"]["stages"] == ["2, 9", "10, 11"]
+
+
+@pytest.mark.parametrize(
+    ("name", "score", "grown"),
+    [
+        ("si", lambda strength: -abs(np.log(strength / 40_000)), [33333.3, 1111110.0]),
+        ("neighbours", lambda k: -k, []),
+        ("neighbours", lambda k: min(k, 40), [45, 135]),
+        ("kwinners", lambda share: share, [0.9]),
+        ("gem", lambda margin: -margin, []),
+        ("ewc", lambda strength: 0.5, []),
+    ],
+)
+def test_a_grid_grows_while_its_edge_is_best(name, score, grown):
+    first = tuning.first_points([name], {})
+    tried = tuning.tune(first, lambda points: [{"accuracy": score(**point)} for _, point in points])[name]
+    assert [value for own in tried[len(first) :] for value in own["settings"].values()] == pytest.approx(grown, rel=1e-4)
+
+
+def test_intervals_match_tables():
+    # Student's t for 2 degrees of freedom is 4.303.
+    assert table.interval([0.5, 0.6, 0.7], np.array([9])) == pytest.approx((0.3516, 0.8484), abs=1e-4)
+    assert table.interval([0.1], np.array([50, 50])) == pytest.approx((0.0552, 0.1744), abs=1e-4)
+    assert table.interval([0.1], np.array([30, 150])) == table.interval([0.1], np.array([50, 50]))
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import load, save
 
-from tddi.baselines.learners.catalogue import family_of, find
+from tddi.baselines.learners.catalogue import find
 from tddi.baselines.learners.finetuning import FineTuning, pretrained_weights
 from tddi.baselines.learners.method import Method, Setup
 from tddi.baselines.learners.topdown import Router, TopDown
@@ -89,11 +89,9 @@ def method_task(stream: Stream, trial: Trial, name: str, settings: Results) -> R
                     own["matrix"][stage] = _by_stage(stream, test.select(stream.sample), sampled)
 
         run_stages(stream.lessons, method.learn, measure, clock)
-        costs: Results = {"seconds": clock.seconds["learn"]}
-        for cost in ("parameters", "stored_bytes"):
-            # What a user's method does not report is unknown, and not zero.
-            unknown = family_of(name) == "own" and getattr(type(method), cost) is getattr(Method, cost)
-            costs[cost] = None if unknown else int(getattr(method, cost)())
+        count = method.parameters()
+        costs = {"seconds": clock.seconds["learn"], "parameters": count and int(count)}
+        costs["stored_bytes"] = int(method.stored_bytes())
         return {mode: own | costs for mode, own in results.items()}
 
 
