@@ -14,29 +14,29 @@ from benchmark import timed
 from jsonargparse import auto_cli
 
 from tddi import TDDI
-from tddi.data.sequences import Examples, Sequences
+from tddi.data.sequences import Sequences
 from tddi.method.center import Center
 from tddi.settings import Shift
-from tddi.studies.benchmark import Benchmark
+from tddi.studies.benchmark import Benchmark, PackedRows
+from tddi.studies.models import new_model
 from tddi.studies.reading import make_benchmark
 from tddi.studies.recipes.corpus import load_corpus
-from tddi.studies.models import new_model
 from tddi.studies.settings import ExperimentSettings
 
 
-def learn(model: TDDI, examples: Examples, domain: str) -> float:
+def learn(model: TDDI, examples: PackedRows, domain: str) -> float:
     inputs, targets = list(examples.inputs), list(examples.targets)
     return timed(lambda: model.learn(inputs, targets, domain=domain))[0]
 
 
-def pieces(examples: Examples, count: int) -> list[Examples]:
+def pieces(examples: PackedRows, count: int) -> list[PackedRows]:
     return [examples.select(rows) for rows in np.array_split(np.arange(len(examples)), count)]
 
 
 def with_contexts(pretrained: TDDI, benchmark: Benchmark, count: int) -> tuple[TDDI, np.ndarray, list[float]]:
     """A model with `count` unmerged contexts, the domain of each, and the seconds that each took to add."""
-    model, domains = copy.copy(pretrained), np.arange(count) % len(benchmark.train)
-    parts = chain.from_iterable(zip(*(pieces(part, -(-count // 7)) for part in benchmark.train), strict=True))
+    model, domains = copy.copy(pretrained), np.arange(count) % len(benchmark.trains)
+    parts = chain.from_iterable(zip(*(pieces(part, -(-count // 7)) for part in benchmark.trains), strict=True))
     return model, domains, [learn(model, next(parts), str(number)) for number in range(count)]
 
 
@@ -87,7 +87,7 @@ def follow_switches(model: TDDI, benchmark: Benchmark) -> None:
     stream, delays, seconds = model.stream(), [], []
     for run in range(140):
         domain, wrong = run % 7, []
-        for sentence in benchmark.test[domain].inputs.select(slice(3 * run, 3 * run + 3)):
+        for sentence in benchmark.tests[domain].inputs.select(slice(3 * run, 3 * run + 3)):
             for token in sentence.tolist():
                 start = time.perf_counter()
                 wrong.append(stream.step(token).domain != model.contexts[domain])
@@ -97,12 +97,12 @@ def follow_switches(model: TDDI, benchmark: Benchmark) -> None:
 
 
 def compare_updates(pretrained: TDDI, benchmark: Benchmark) -> None:
-    model, test = copy.copy(pretrained), benchmark.test[0]
-    learn(model, benchmark.train[0], "at once")
-    for part in pieces(benchmark.train[0], 10):
+    model, test = copy.copy(pretrained), benchmark.tests[0]
+    learn(model, benchmark.trains[0], "at once")
+    for part in pieces(benchmark.trains[0], 10):
         learn(model, part, "in ten updates")
     for name in model.contexts:
-        accuracy = np.mean(np.concatenate(model.predict(test.inputs, domain=name)) == test.labels)
+        accuracy = np.mean(np.concatenate(model.predict(test.inputs, domain=name)) == test.targets.values)
         print(f"cloze accuracy, learned {name}: {accuracy:.2%}")
 
 
@@ -110,11 +110,11 @@ def main(data: str, shift: Shift = "permuted", seed: int = 0) -> None:
     settings = ExperimentSettings(data=data, shift=shift, seed=seed)
     benchmark, pretrained = make_benchmark(load_corpus(data), settings), new_model(settings)
     pretrained.pretrain(benchmark.pretraining.inputs, benchmark.pretraining.targets)
-    large = benchmark.pretraining.select(benchmark.pretraining.inputs.ends <= 400_000)
-    print(f"learn on {large.size:,} tokens: {learn(copy.copy(pretrained), large, 'large'):.2f} s")
+    large = benchmark.pretraining.select(np.flatnonzero(benchmark.pretraining.inputs.ends <= 400_000))
+    print(f"learn on {large.inputs.size:,} tokens: {learn(copy.copy(pretrained), large, 'large'):.2f} s")
     compare_updates(pretrained, benchmark)
 
-    test = Sequences.join([part.inputs.select(slice(1429)) for part in benchmark.test]).select(slice(10_000))
+    test = Sequences.join([part.inputs.select(slice(1429)) for part in benchmark.tests]).select(slice(10_000))
     inputs = list(test)
     merged, _, _ = with_contexts(pretrained, benchmark, 7)
     follow_switches(merged, benchmark)

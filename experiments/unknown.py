@@ -15,9 +15,9 @@ from jsonargparse import auto_cli
 from tddi import DomainRouter
 from tddi.io.layout import Columns, Rows
 from tddi.io.rows import read_rows
+from tddi.studies.benchmark import Benchmark
 from tddi.studies.metrics import auroc, calibration_error
 from tddi.studies.natural.parts import EncodedOnce
-from tddi.studies.benchmark import Benchmark
 from tddi.studies.reading import read_benchmark
 
 DRAWS = range(3)

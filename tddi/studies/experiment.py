@@ -1,7 +1,5 @@
 """One experiment, on permuted recipes or on natural domains."""
 
-import csv
-import io
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,6 +15,7 @@ from tddi.studies.reading import Source, make_benchmark, read_sources
 from tddi.studies.recipes.corpus import Corpus
 from tddi.studies.recipes.experiment import pretrain, run_recipes
 from tddi.studies.reporting import write_report
+from tddi.studies.reporting.text import as_csv
 from tddi.studies.settings import ExperimentSettings
 
 
@@ -74,12 +73,9 @@ def run(
     return model, run_recipes(model, source.recipe_count, benchmark, settings, clock)
 
 
-def write_results(kind: str, results: Results, folder: Path, columns: Sequence[str] = ()) -> None:
+def write_results(kind: Any, results: Results, folder: Path, columns: Sequence[str] = ()) -> None:
     """The files of any study. With `columns`, its rows go into a table too."""
     write_atomically(folder / "results.json", json.dumps(results, indent=None if columns else 1).encode())
     if columns:
-        writer = csv.DictWriter(table := io.StringIO(), columns)
-        writer.writeheader()
-        writer.writerows(results["rows"])
-        write_atomically(folder / "results.csv", table.getvalue().encode())
+        write_atomically(folder / "results.csv", as_csv(columns, results["rows"]).encode())
     write_report(kind, results, folder)

@@ -24,7 +24,7 @@ Results = dict[str, Any]
 
 
 class Clock:
-    """Adds up the seconds of each phase. A worker's `timer` is its thread's processor time, which no other stretches."""
+    """Adds up the seconds of each phase. A worker times its thread's processor, which no other worker slows."""
 
     def __init__(self, timer: Callable[[], float] = time.perf_counter, **seconds: float) -> None:
         self.timer, self.seconds = timer, defaultdict(float, seconds)

@@ -102,7 +102,9 @@ def _laid_out(benchmark: Benchmark, settings: ExperimentSettings) -> Benchmark:
     if not settings.channels_first and settings.kind != "vectors":
         return benchmark
     expected = Expected("vectors", channels_first=bool(settings.channels_first))
-    train, test = (replace(own, inputs=list(pack_inputs(own.inputs, Tokenizer(), expected)[0])) for own in benchmark.parts)
+    train, test = (
+        replace(own, inputs=list(pack_inputs(own.inputs, Tokenizer(), expected)[0])) for own in benchmark.parts
+    )
     return replace(benchmark, train=train, test=test)
 
 

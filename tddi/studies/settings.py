@@ -11,7 +11,7 @@ from tddi.settings import Kind, Preset, Settings, Training, check_choice, check_
 _Task = Literal["classes", "regression"]
 Fault = Literal["turned", "rewired", "mixed"]
 _ON_RECIPES = ("permuted", "frequency-matched")
-_NAMED = ("permuted-mnist", "split-mnist", "permuted-digits", "split-digits")
+NAMED = ("permuted-mnist", "split-mnist", "permuted-digits", "split-digits")
 _AVALANCHE = "an Avalanche benchmark"
 PART_NAMES = ("processor", "center", "action_model", "discrepancy")
 # The option of a sweep, and the setting of an experiment that it lists.
@@ -25,7 +25,6 @@ SWEPT = {
 }
 OF_CORPORA = ("column", "context_tokens", "pretrain_share", "shortest", "domains")
 _OF_READING = ("encoding", "delimiter", "sheet", "hub_config", "split")
-
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -165,7 +164,7 @@ class ExperimentSettings(_Study, _Natural):
                 "shift must be one of permuted, frequency-matched, natural, or an import path such as "
                 f"my_module:my_shift, but got {self.shift!r}"
             )
-        if self.data in (*_NAMED, _AVALANCHE):
+        if self.data in (*NAMED, _AVALANCHE):
             self._refuse(["test", *(own.name for own in fields(Columns))], f"is for files, not for {self.data}")
             if self.shift == "permuted":  # the default, where a benchmark brings its own domains
                 object.__setattr__(self, "shift", "natural")
@@ -191,7 +190,9 @@ class ExperimentSettings(_Study, _Natural):
     def _check_natural(self) -> None:
         self._refuse(self._FOR_RECIPES, f"is for recipes, not for --shift {self.shift}")
         Columns.__post_init__(self)
-        source, target, domain = (str(name).strip().casefold() for name in (self.input, self.target, self.domain or "domain"))
+        source, target, domain = (
+            str(name).strip().casefold() for name in (self.input, self.target, self.domain or "domain")
+        )
         if self.target and target in ([source] if self.input else [name.casefold() for name in self.channel_names]):
             raise ValueError(f"--target {self.target} is also the input, so the answer would be given away")
         if self.target and target == domain and self.contexts is not None:

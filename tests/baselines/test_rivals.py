@@ -8,8 +8,8 @@ from tddi.baselines.features import NGrams, Signals
 from tddi.baselines.joint import MiniRocket
 from tddi.baselines.tuning import search
 from tddi.io.layout import Rows
-from tddi.studies.natural.rivals import joint_rivals_for, outcomes, rivals_for
 from tddi.studies.benchmark import Benchmark
+from tddi.studies.natural.rivals import joint_rivals_for, outcomes, rivals_for
 
 
 def test_ngram_counts_on_a_worked_example():

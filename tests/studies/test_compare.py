@@ -207,7 +207,9 @@ def test_numbered_classes_come_in_numeric_order_with_any_domains(options, here, 
 def test_a_grid_grows_while_its_edge_is_best(name, score, grown):
     first = tuning.first_points([name], {})
     tried = tuning.tune(first, lambda points: [{"accuracy": score(**point)} for _, point in points])[name]
-    assert [value for own in tried[len(first) :] for value in own["settings"].values()] == pytest.approx(grown, rel=1e-4)
+    assert [value for own in tried[len(first) :] for value in own["settings"].values()] == pytest.approx(
+        grown, rel=1e-4
+    )
 
 
 def test_intervals_match_tables():

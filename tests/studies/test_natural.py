@@ -10,9 +10,11 @@ import tddi
 from tddi.cli import main
 from tddi.encoders import SentenceEncoder
 from tddi.io.layout import Columns, Rows
-from tddi.studies.natural import parts, summary
+from tddi.studies.benchmark import Benchmark, held_out_ends
+from tddi.studies.natural import parts
 from tddi.studies.natural.study import domain_orders, measured_stages
-from tddi.studies.split import Benchmark, held_out_ends, read_benchmark
+from tddi.studies.reading import read_benchmark
+from tddi.studies.reporting import summary_text
 
 TINY = {
     "shift": "natural",
@@ -122,6 +124,14 @@ def test_one_file_is_split_with_no_row_lost_but_empty_ones(tmp_path):
     assert split.test.domains == ["a", "b"]
 
 
+@pytest.mark.parametrize("name", ["target", "Tags", "label"])
+@pytest.mark.parametrize("role", ["input", "domain", "id"])
+def test_a_column_with_another_role_is_never_the_target_by_default(role, name, tmp_path):
+    rows = [{"text": "mix well", "domain": domain, name: f"{domain} side"} for domain in "aabb"]
+    benchmark = read_benchmark(write(tmp_path / "a.jsonl", rows), Columns(**{role: name.lower()}))
+    assert benchmark.train.targets is benchmark.test.targets is None
+
+
 def test_shots_are_drawn_by_the_seed_and_keep_the_order_of_domains():
     rows = Rows([f"{domain}{row}" for row, domain in enumerate("bac" + "ab" * 20)], None, list("bac" + "ab" * 20))
     draws = [Benchmark("test", rows, rows).with_shots(3, seed) for seed in (0, 0, 1)]
@@ -162,7 +172,7 @@ def test_without_aeon_the_run_says_what_it_left_out(tmp_path, monkeypatch):
     data = write(tmp_path / "a.jsonl", rows)
     results = tddi.experiment(data, out=tmp_path, rivals="joint", controls=False, **TINY)
     assert (results["rivals"], list(results["rivals_left_out"])) == ({}, ["joint_minirocket"])
-    assert summary.headline(results).endswith("was left out, as it needs aeon: pip install 'tddi[aeon]'")
+    assert "was left out, as it needs aeon: pip install 'tddi[aeon]'" in summary_text("experiment", results)
 
 
 def test_many_domains_are_measured_at_a_few_stages_and_their_mistakes_are_listed(tmp_path):
@@ -173,7 +183,7 @@ def test_many_domains_are_measured_at_a_few_stages_and_their_mistakes_are_listed
     results = tddi.experiment(tmp_path, out=tmp_path / "run", rivals=False, controls=False, **TINY)
     assert results["stages"] == [6, 12, 18, 24, 30, 36]
     assert np.sum(results["accuracy_by_stage"], axis=1).tolist() == [6, 12, 18, 24, 30, 35]
-    assert summary.mistake_table(results)[1:] == [["d35", "d0", "1"]]
+    assert r"d35 & d0 & 1 \\" in (tmp_path / "run/tables/confusion-matrix.tex").read_text()
     assert "commonest mistakes" in (tmp_path / "run" / "report.html").read_text()
     assert measured_stages(30) == list(range(1, 31))
 
@@ -201,12 +211,18 @@ def test_the_static_center_ignores_the_past():
         ("experiment --shift natural --data a.jsonl", "at least 2 domains"),
         ("experiment --shift natural --data ab.jsonl --test a.jsonl", "a.jsonl: domain 'b' has no row"),
         ("experiment --shift natural --data ab.jsonl --test abc.jsonl", "'c' is not in the training data"),
-        ("experiment --shift natural --data abc.jsonl", "'c' has too few rows"),
+        ("experiment --shift natural --data abc.jsonl", "'c' has no row to test on, or too few rows"),
         ("experiment --shift natural --data none.jsonl", "--domain"),
         ("experiment --shots 5", "--shots needs --shift natural"),
         ("experiment --rivals joint", "--rivals needs --shift natural"),
         ("experiment --shift natural --data ab.jsonl --shots 0", "shots must be a whole number of at least 1"),
-        ("sweep --shifts permuted,natural", "recipes only"),
+        ("sweep --shifts permuted,natural --data ab.jsonl", "sweep them apart"),
+        ("experiment --shift natural --data ab.jsonl --input text --target Text", "is also the input"),
+        ("experiment --shift natural --data ab.jsonl --target domain --contexts 2", "a stream must hide"),
+        ("experiment --shift shuffled", "shift must be one of"),
+        ("experiment --shift no.such:thing --data ab.jsonl", "--shift: cannot import"),
+        ("experiment --shift operator:is_ --data ab.jsonl", "must return a benchmark"),
+        ("experiment --data split-digits --target label", "--target is for files"),
     ],
 )
 def test_mistakes_get_one_line(arguments, message, tmp_path, monkeypatch):

@@ -43,6 +43,10 @@ class TopDown(Method):
         answers = self.model.predict(self._read(inputs), domain=None if task is None else str(task))
         return np.array(answers) if self.setup.per_sequence else np.concatenate(answers)
 
+    def route(self, inputs: Sequences) -> np.ndarray:
+        """The stage that each sequence goes to."""
+        return self.model.route(self._read(inputs)).best
+
     def parameters(self) -> int:
         return _saved_numbers(self.model)
 

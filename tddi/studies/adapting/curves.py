@@ -51,9 +51,7 @@ class Curves:
             scores = {"tddi": self.score(blind), "with_targets": self.score(taught), "no_adaptation": unchanged}
             for name, fit in alignments(old).items():
                 pairs = zip(packed, self.tests, strict=True)
-                scores[name] = self.score(
-                    self.source, [fit(new, old)(self._packed(own.inputs)) for new, own in pairs]
-                )
+                scores[name] = self.score(self.source, [fit(new, old)(self._packed(own.inputs)) for new, own in pairs])
             for name, score in scores.items():
                 found[name].append(score)
         sizes = {key: found.pop(key) for key in ("steps", "refused")}

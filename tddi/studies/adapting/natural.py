@@ -50,6 +50,8 @@ def _check(benchmark: Benchmark, settings: ExperimentSettings) -> None:
     if benchmark.train.targets is None:
         raise ValueError(f"--adapt needs targets to score by, but {benchmark.name} has none; name them with --target")
     if settings.labelled >= len(benchmark.names):
-        raise ValueError(f"--labelled {settings.labelled} leaves none of the {len(benchmark.names)} domains to adapt to")
+        raise ValueError(
+            f"--labelled {settings.labelled} leaves none of the {len(benchmark.names)} domains to adapt to"
+        )
     if settings.fault is not None and benchmark.kind != "signals":
         raise ValueError(f"--fault changes signals, but {benchmark.name} holds {benchmark.kind}")

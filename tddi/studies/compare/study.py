@@ -91,6 +91,7 @@ def compare(
         "rows": over_seeds(rows, np.bincount(first.stages_of_labels(benchmark.test))),
         "rows_by_seed": {str(seed): run["rows"] for seed, run in zip(seeds, runs, strict=True)},
         "matrices": runs[0]["matrices"],
+        "error_by_stage": runs[0]["errors"],
         "routing_error": float(np.mean(errors)) if errors else None,
         "method_settings": chosen,
         "tuning": tuning,
@@ -146,7 +147,8 @@ class _Study:
         trials = {name: routed if find(name).needs_task else self.trial for name in chosen}
         done = self._run("methods", {(n,): _cell(method_task, trials[n], n, own) for n, own in chosen.items()})
         rows, matrices = rows_of({name: cell for (name,), cell in done.items()}, self.start["accuracy"], self.router)
-        return {"rows": rows, "matrices": matrices, "error": self.router and self.router["error"]}
+        errors = {name: cell["blind"]["errors"] for (name,), cell in done.items() if "errors" in cell.get("blind", ())}
+        return {"rows": rows, "matrices": matrices, "errors": errors, "error": self.router and self.router["error"]}
 
     def _run(self, phase: str, cells: dict[Any, Cell]) -> dict[Any, Results]:
         """A key starts with the name to report a failure by."""

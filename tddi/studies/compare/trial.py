@@ -76,7 +76,7 @@ def method_task(stream: Stream, trial: Trial, name: str, settings: Results) -> R
         modes = {"blind": not told, "oracle": told or isinstance(method, TopDown), "routed": trial.routes}
         results: Results = {m: {"matrix": np.full((setup.stages,) * 2, np.nan).tolist()} for m in modes if modes[m]}
 
-        def measure(stage: int) -> None:
+        def measure(stage: int) -> list[float] | None:
             for mode, own in results.items() if stage == last or not method.offline else ():
                 test = stream.test_after(stage, ahead=mode != "oracle")  # the next stage has no head yet
                 tasks = np.array(trial.routes[stage]) if mode == "routed" else stream.benchmark.numbers(test)
@@ -87,12 +87,23 @@ def method_task(stream: Stream, trial: Trial, name: str, settings: Results) -> R
                 if stage == last:
                     sampled = replace(lesson_of(test), labels=hits).select(stream.sample).labels
                     own["matrix"][stage] = _by_stage(stream, test.select(stream.sample), sampled)
+            return _routing_errors(stream, method, stage) if isinstance(method, TopDown) and not told else None
 
-        run_stages(stream.lessons, method.learn, measure, clock)
+        if errors := run_stages(stream.lessons, method.learn, measure, clock):
+            results["blind"]["errors"] = list(errors.values())
         count = method.parameters()
         costs = {"seconds": clock.seconds["learn"], "parameters": count and int(count)}
         costs["stored_bytes"] = int(method.stored_bytes())
         return {mode: own | costs for mode, own in results.items()}
+
+
+def _routing_errors(stream: Stream, method: TopDown, stage: int) -> list[float]:
+    """On the sample of each stage. That of a stage yet to come is 1."""
+    sample = stream.benchmark.test.select(stream.sample)
+    stages = stream.benchmark.numbers(sample)
+    wrong = stages > stage
+    wrong[~wrong] = method.route(sample.inputs.select(~wrong)) != stages[~wrong]
+    return (np.bincount(stages, wrong) / np.bincount(stages)).tolist()
 
 
 def _hits(method: Method, test: Any, tasks: np.ndarray | None) -> np.ndarray:

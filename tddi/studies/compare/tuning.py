@@ -35,7 +35,7 @@ def tune(points: Points, validate: Callable[[Points], list[Results | None]]) -> 
 
 
 def past_edges(name: str, tried: list[Results]) -> Iterator[Results]:
-    """The best point, with a setting one more geometric step out, wherever its value is an edge and beats all others."""
+    """The best point with a setting one geometric step further out, if its value is an edge and beats all others."""
     best = max(tried, key=lambda outcome: outcome["accuracy"])
     for key, edge in best["settings"].items():
         others = [outcome for outcome in tried if outcome["settings"][key] != edge]

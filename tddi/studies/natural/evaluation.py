@@ -10,9 +10,9 @@ from tddi.data.sequences import Sequences
 from tddi.io.layout import Rows
 from tddi.model import TDDI
 from tddi.routing.result import Routing
-from tddi.studies.protocol import Model
-from tddi.studies.metrics import calibration_error, choices_by_tokens_seen, flat
 from tddi.studies.benchmark import Benchmark, sequence_labels, sorted_labels
+from tddi.studies.metrics import calibration_error, choices_by_tokens_seen, flat
+from tddi.studies.protocol import Model
 
 EARLY_STEPS = 10
 
@@ -101,7 +101,9 @@ class Trial:
         return self.membership.argmax(1)
 
 
-def errors(benchmark: Benchmark, subset: list[str], choices: np.ndarray, early: np.ndarray | None = None) -> dict[str, Any]:
+def errors(
+    benchmark: Benchmark, subset: list[str], choices: np.ndarray, early: np.ndarray | None = None
+) -> dict[str, Any]:
     """One router's errors on the test rows, from its `choices` and its `early` ones by steps seen."""
     truth = benchmark.numbers(benchmark.test)
     wrong = choices != truth

@@ -1,11 +1,12 @@
 """Train a model, its controls and its rivals on natural domains, and measure them."""
 
+from collections import Counter
 from dataclasses import asdict
 from typing import Any
 
 from sklearn.metrics import confusion_matrix
 
-from tddi.studies.benchmark import Benchmark
+from tddi.studies.benchmark import Benchmark, sequence_labels
 from tddi.studies.metrics import flat_errors
 from tddi.studies.natural.evaluation import Trial
 from tddi.studies.natural.parts import EncodedOnce
@@ -36,6 +37,7 @@ def run_natural(
         routers |= study.controls() if settings.controls else {}
     with clock("rivals"):
         rivals, tunings = study.rivals(embedder) if settings.rivals else ({}, {})
+    labels = Counter(map(str, sequence_labels(benchmark.test) or ()))
     return model, {
         "settings": asdict(settings),
         "data": {
@@ -44,6 +46,8 @@ def run_natural(
             "kind": benchmark.kind,
             "train_sequences": [len(rows) for rows in benchmark.by_domain(benchmark.train)],
             "test_sequences": [len(rows) for rows in benchmark.by_domain(benchmark.test)],
+            "label_sequences": dict(labels),
+            "subset_sequences": sum(labels[label] for label in set(settings.subset_labels)),
         },
         "model": type(model).__name__,
         "metrics": flat_errors(routers | rivals) | figures | _worst(orders) | _best(rivals, tunings),
@@ -54,8 +58,7 @@ def run_natural(
         "rivals_left_out": left_out(benchmark) if settings.rivals else {},
         "orders": orders,
         "confusion": confusion_matrix(trial.truth, trial.choices).tolist(),
-        "mae_by_stage" if benchmark.is_regression else "accuracy_by_stage": list(stages.values()),
-        "stages": list(stages),
+        **stages,
         "timeline": curriculum.timeline(),
         **circumstances(model, clock),
     }

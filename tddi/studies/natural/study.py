@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from tddi.studies.protocol import Clock, Curriculum, Model, Results, make_curriculum, run_stages
-from tddi.studies.recipes.evaluation import STAGE_SENTENCES
+from tddi.studies.benchmark import Benchmark
 from tddi.studies.metrics import forgetting
+from tddi.studies.models import new_model, new_router
 from tddi.studies.natural.evaluation import EARLY_STEPS, Trial, errors
 from tddi.studies.natural.parts import EncodedOnce, StaticCenter
 from tddi.studies.natural.rivals import joint_rivals_for, outcomes, rivals_for
-from tddi.studies.models import new_model, new_router
+from tddi.studies.protocol import Clock, Curriculum, Model, Results, make_curriculum, run_stages
+from tddi.studies.recipes.evaluation import STAGE_SENTENCES
 from tddi.studies.settings import ExperimentSettings
-from tddi.studies.benchmark import Benchmark
 
 _STAGE_BUDGET, _LEAST_STAGE_ROWS = 10_000, 20
 _MOST_STAGES, _SPACED_STAGES = 30, 6
@@ -44,23 +44,28 @@ class Study:
         figures["tddi"][f"error_first_{EARLY_STEPS}"] = float(np.mean(trial.early_choices() != trial.truth))
         return figures | {name: self.errors(choices) for name, choices in trial.choices_by_profile().items()}
 
-    def teach(self, curriculum: Curriculum, clock: Clock) -> tuple[dict[int, list[float]], Results]:
-        """Each domain's score after each measured stage, counted from 1, and how much was forgotten."""
+    def teach(self, curriculum: Curriculum, clock: Clock) -> tuple[Results, Results]:
+        """Each domain's score and routing error after each measured stage, and how much was forgotten."""
         # Every stage routes every domain's rows under every context, so many domains get fewer rows each.
         size = np.clip(_STAGE_BUDGET // len(self.benchmark.names) ** 2, _LEAST_STAGE_ROWS, STAGE_SENTENCES)
         sample, met, count = self.benchmark.sample(int(size), self.settings.seed), [], len(self.benchmark.names)
 
-        def measure(stage: int) -> list[float] | None:
+        def measure(stage: int) -> Any:
             if stage + 1 not in measured_stages(count) or not curriculum.model.contexts:
                 return None  # a stream's first window may still be open
             trial = Trial(curriculum.model, curriculum.membership(), self.benchmark, sample)
             met.append(trial.membership.any(0))
-            return [float(scores.mean()) for scores in trial.scores()]
+            wrong = [trial.choices[rows] != domain for domain, rows in enumerate(self.benchmark.by_domain(sample))]
+            return [[float(own.mean()) for own in kind] for kind in (trial.scores(), wrong)]
 
         measured = run_stages(range(count), curriculum.learn, measure, clock, "pretrain_and_learn_first")
-        stages = {stage + 1: scores for stage, scores in measured.items()}
-        name, sign = ("mae_forgetting", -1) if self.benchmark.is_regression else ("forgetting", 1)
-        return stages, {name: forgetting(sign * np.array([*stages.values()]), np.argmax(met, axis=0))}
+        scores, wrong = map(list, zip(*measured.values(), strict=True))
+        real = self.benchmark.is_regression
+        stages = {"mae_by_stage" if real else "accuracy_by_stage": scores, "error_by_stage": wrong}
+        lost = forgetting((-1 if real else 1) * np.array(scores), np.argmax(met, axis=0))
+        return stages | {"stages": [stage + 1 for stage in measured]}, {
+            "mae_forgetting" if real else "forgetting": lost
+        }
 
     def orders(self, first: Trial) -> list[Results]:
         """The figures of each order of the domains. `first` has learned the data's own."""

@@ -123,6 +123,14 @@ def stage_accuracy(model: TDDI, benchmark: Benchmark) -> list[float]:
     return [float(_hits(model, first_rows(test, STAGE_SENTENCES)).mean()) for test in benchmark.tests]
 
 
+def stage_errors(model: TDDI, benchmark: Benchmark, owners: np.ndarray) -> list[float]:
+    """The routing error on the same sentences."""
+    if not model.contexts:
+        return [1.0] * len(benchmark.tests)
+    routings = (model.route(first_rows(test, STAGE_SENTENCES).inputs) for test in benchmark.tests)
+    return [float(np.mean(owners[routing.best] != domain)) for domain, routing in enumerate(routings)]
+
+
 def fingerprint(model: TDDI, benchmark: Benchmark, name: str) -> str:
     """A hash of every bit that a context outputs on some test sentences."""
     inputs = benchmark.tests[benchmark.names.index(name)].inputs.select(slice(STAGE_SENTENCES))

@@ -9,12 +9,13 @@ import numpy as np
 
 from tddi.data.sequences import Examples
 from tddi.model import TDDI
-from tddi.studies import metrics, published
+from tddi.studies import metrics
 from tddi.studies.adapting.curves import SHARES, Curves
 from tddi.studies.benchmark import Benchmark, first_rows
 from tddi.studies.models import new_router
 from tddi.studies.protocol import Clock, Curriculum, Results, circumstances, make_curriculum, run_stages
 from tddi.studies.recipes import evaluation
+from tddi.studies.reporting import published
 from tddi.studies.settings import ExperimentSettings
 
 
@@ -71,7 +72,7 @@ def run_recipes(
         "domains": benchmark.names,
         "contexts": dict(zip(model.contexts, membership.tolist(), strict=True)),
         **routing,
-        "accuracy_by_stage": stages,
+        **stages,
         "timeline": curriculum.timeline(),
         **circumstances(model, clock),
     }
@@ -86,12 +87,13 @@ def _curves(pretrained: TDDI, benchmark: Benchmark) -> Curves:
     return Curves(pretrained, source, shared.inputs, benchmark.trains, tests)
 
 
-def _teach(model: TDDI, benchmark: Benchmark, curriculum: Curriculum, clock: Clock) -> tuple[list[Any], Results]:
-    """The accuracy after each stage, and the figures of what was kept."""
-    met, fingerprints, names = [], {}, benchmark.names
+def _teach(model: TDDI, benchmark: Benchmark, curriculum: Curriculum, clock: Clock) -> tuple[Results, Results]:
+    """The accuracy and the routing error after each stage, and the figures of what was kept."""
+    met, errors, fingerprints, names = [], [], {}, benchmark.names
 
     def measure(stage: int) -> list[float]:
         met.append(curriculum.membership().any(0))
+        errors.append(evaluation.stage_errors(model, benchmark, curriculum.membership().argmax(1)))
         if curriculum.window is None:
             fingerprints[names[stage]] = evaluation.fingerprint(model, benchmark, names[stage])
         return evaluation.stage_accuracy(model, benchmark)
@@ -101,4 +103,4 @@ def _teach(model: TDDI, benchmark: Benchmark, curriculum: Curriculum, clock: Clo
     if fingerprints:
         changed = [evaluation.fingerprint(model, benchmark, name) != old for name, old in fingerprints.items()]
         retention["contexts_changed"] = float(np.mean(changed))
-    return stages, retention
+    return {"accuracy_by_stage": stages, "error_by_stage": errors}, retention
