@@ -10,8 +10,8 @@ from sklearn.model_selection import train_test_split
 
 from tddi.io.hub import read_from_hub
 from tddi.io.layout import Rows
+from tddi.studies.settings import NAMED
 
-NAMES = ("permuted-mnist", "split-mnist", "permuted-digits", "split-digits")
 _STAGES = 5
 _Stages = dict[str, tuple[Any, Any]]  # the inputs and the labels of each
 
@@ -30,7 +30,7 @@ def named_rows(data: Any, seed: int) -> Named | None:
     """The benchmark that `data` names or is, or None. The seed draws the permutations, and never the test part."""
     if hasattr(data, "train_stream") and hasattr(data, "test_stream"):
         return _from_avalanche(data)
-    if not isinstance(data, str) or data not in NAMES:
+    if not isinstance(data, str) or data not in NAMED:
         return None
     parts, by_class = _mnist() if data.endswith("mnist") else _digits(), data.startswith("split")
     train, test = (_rows(_split(*part) if by_class else _permuted(*part, seed)) for part in parts)

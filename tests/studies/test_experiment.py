@@ -7,9 +7,9 @@ import pytest
 
 import tddi
 from tddi.data.sequences import Sequences
-from tddi.studies.benchmark import make_benchmark
-from tddi.studies.corpus import Corpus
 from tddi.studies.metrics import auroc, calibration_error, choices_by_tokens_seen, forgetting
+from tddi.studies.reading import make_benchmark
+from tddi.studies.recipes.corpus import Corpus
 from tddi.studies.settings import ExperimentSettings
 
 SMALL = {"width": 16, "domains": 3, "test_sentences": 200, "shift": "frequency-matched"}
@@ -31,6 +31,7 @@ def test_word_order_decides_and_nothing_is_forgotten(run):
     assert metrics["accuracy_routed"] > 0.5
     assert metrics["contexts_changed"] == 0
     assert metrics["error_sequence"] == pytest.approx(1 - np.trace(results["confusion"]) / 600)
+    assert np.allclose(results["error_by_stage"], np.triu(np.ones((3, 3)), 1), atol=0.05)
     stages = np.array(results["accuracy_by_stage"])
     assert stages[np.triu_indices(3, 1)].max() < 0.3 < stages[np.tril_indices(3)].min()
 
@@ -73,14 +74,14 @@ def test_no_recipe_is_in_two_parts():
     recipes = np.repeat(np.arange(200), 3)
     corpus = Corpus("test", True, Sequences(np.repeat(recipes + 1, 6), np.full(600, 6)), recipes)
     benchmark = make_benchmark(corpus, ExperimentSettings(domains=5))
-    parts = [set(part.labels) for part in (benchmark.pretraining, *benchmark.train, benchmark.test[0])]
+    parts = [set(part.targets.values) for part in (benchmark.pretraining, *benchmark.trains, benchmark.tests[0])]
     assert [len(part) for part in parts] == [110, 14, 14, 14, 14, 14, 20]
     assert len(set().union(*parts)) == 200
-    for train, test in zip(benchmark.train, benchmark.test, strict=True):
-        assert set(test.labels) == parts[-1]
-        assert np.mean(train.inputs.values == train.labels) < 0.2
+    for train, test in zip(benchmark.trains, benchmark.tests, strict=True):
+        assert set(test.targets.values) == parts[-1]
+        assert np.mean(train.inputs.values == train.targets.values) < 0.2
     limited = make_benchmark(corpus, ExperimentSettings(context_tokens=20))
-    assert {part.size for part in limited.train} == {20}
+    assert {part.inputs.size for part in limited.trains} == {20}
 
 
 def test_choices_follow_the_running_sum():

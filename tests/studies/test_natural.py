@@ -10,10 +10,11 @@ import tddi
 from tddi.cli import main
 from tddi.encoders import SentenceEncoder
 from tddi.io.layout import Columns, Rows
+from tddi.studies.benchmark import Benchmark, held_out_ends
 from tddi.studies.natural import parts
 from tddi.studies.natural.study import domain_orders, measured_stages
+from tddi.studies.reading import read_benchmark
 from tddi.studies.reporting import summary_text
-from tddi.studies.split import Split, held_out_ends, read_split
 
 TINY = {
     "shift": "natural",
@@ -118,14 +119,22 @@ def test_the_end_of_each_domain_and_label_is_held_out():
 
 def test_one_file_is_split_with_no_row_lost_but_empty_ones(tmp_path):
     rows = [{"text": f"row {number}", "domain": "ab"[number % 2]} for number in range(20)]
-    split = read_split(write(tmp_path / "a.jsonl", [*rows, {"text": " ", "domain": "a"}]), Columns())
+    split = read_benchmark(write(tmp_path / "a.jsonl", [*rows, {"text": " ", "domain": "a"}]), Columns())
     assert split.train.inputs + split.test.inputs == [row["text"] for row in rows]
     assert split.test.domains == ["a", "b"]
 
 
+@pytest.mark.parametrize("name", ["target", "Tags", "label"])
+@pytest.mark.parametrize("role", ["input", "domain", "id"])
+def test_a_column_with_another_role_is_never_the_target_by_default(role, name, tmp_path):
+    rows = [{"text": "mix well", "domain": domain, name: f"{domain} side"} for domain in "aabb"]
+    benchmark = read_benchmark(write(tmp_path / "a.jsonl", rows), Columns(**{role: name.lower()}))
+    assert benchmark.train.targets is benchmark.test.targets is None
+
+
 def test_shots_are_drawn_by_the_seed_and_keep_the_order_of_domains():
     rows = Rows([f"{domain}{row}" for row, domain in enumerate("bac" + "ab" * 20)], None, list("bac" + "ab" * 20))
-    draws = [Split("test", rows, rows).with_shots(3, seed) for seed in (0, 0, 1)]
+    draws = [Benchmark("test", rows, rows).with_shots(3, seed) for seed in (0, 0, 1)]
     assert draws[0].train.inputs == draws[1].train.inputs != draws[2].train.inputs
     for split in draws:
         assert split.train.domains == [text[0] for text in split.train.inputs] == list("bbbaaac")
@@ -181,7 +190,7 @@ def test_many_domains_are_measured_at_a_few_stages_and_their_mistakes_are_listed
 
 def test_orders_differ_and_run_out():
     rows = Rows(["x"] * 6, None, list("aaabcc"))
-    orders = domain_orders(Split("test", rows, rows), 9, seed=0)
+    orders = domain_orders(Benchmark("test", rows, rows), 9, seed=0)
     assert orders[:2] == [(0, 1, 2), (1, 2, 0)]
     assert len(orders) == len(set(orders)) == 6
 
@@ -202,12 +211,18 @@ def test_the_static_center_ignores_the_past():
         ("experiment --shift natural --data a.jsonl", "at least 2 domains"),
         ("experiment --shift natural --data ab.jsonl --test a.jsonl", "a.jsonl: domain 'b' has no row"),
         ("experiment --shift natural --data ab.jsonl --test abc.jsonl", "'c' is not in the training data"),
-        ("experiment --shift natural --data abc.jsonl", "'c' has too few rows"),
+        ("experiment --shift natural --data abc.jsonl", "'c' has no row to test on, or too few rows"),
         ("experiment --shift natural --data none.jsonl", "--domain"),
         ("experiment --shots 5", "--shots needs --shift natural"),
         ("experiment --rivals joint", "--rivals needs --shift natural"),
         ("experiment --shift natural --data ab.jsonl --shots 0", "shots must be a whole number of at least 1"),
-        ("sweep --shifts permuted,natural", "recipes only"),
+        ("sweep --shifts permuted,natural --data ab.jsonl", "sweep them apart"),
+        ("experiment --shift natural --data ab.jsonl --input text --target Text", "is also the input"),
+        ("experiment --shift natural --data ab.jsonl --target domain --contexts 2", "a stream must hide"),
+        ("experiment --shift shuffled", "shift must be one of"),
+        ("experiment --shift no.such:thing --data ab.jsonl", "--shift: cannot import"),
+        ("experiment --shift operator:is_ --data ab.jsonl", "must return a benchmark"),
+        ("experiment --data split-digits --target label", "--target is for files"),
     ],
 )
 def test_mistakes_get_one_line(arguments, message, tmp_path, monkeypatch):
