@@ -10,18 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from tddi.studies.page import AS_PERCENT, BLUE
 
-COLOURS = (
-    BLUE,
-    "#e69f00",
-    "#009e73",
-    "#cc3311",
-    "#cc79a7",
-    "#56b4e9",
-    "#555555",
-    "#5b2a86",
-    "#8c510a",
-    "#a6a600",
-)  # TDDI first
+COLOURS = (BLUE, "#e69f00", "#009e73", "#cc3311", "#cc79a7", "#56b4e9", "#555555", "#5b2a86", "#8c510a", "#a6a600")
 _MOST_LABELLED_CELLS, _MOST_LARGE_CELLS = 12, 50
 
 
