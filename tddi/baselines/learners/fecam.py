@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+from sklearn.preprocessing import normalize
 
 from tddi.baselines.classifier import Classifier
 from tddi.baselines.learners.frozen import Frozen
@@ -44,29 +45,36 @@ class Gaussian:
 class Mahalanobis:
     """The label whose mean is nearest under that label's own covariance."""
 
-    def __init__(self, gamma: float, rank: int) -> None:
-        self.gamma, self.rank = gamma, rank
+    def __init__(self, gamma: float, rank: int, power: float) -> None:
+        self.gamma, self.rank, self.power = gamma, rank, power
         self.gaussians: dict[int, Gaussian] = {}
 
     def learn(self, features: np.ndarray, labels: np.ndarray) -> None:
+        features = self._transformed(features)
         for label in np.unique(labels).tolist():
             self.gaussians.setdefault(label, Gaussian(features.shape[1], self.rank)).add(features[labels == label])
 
     def predict(self, features: np.ndarray) -> np.ndarray:
+        features = self._transformed(features)
         distances = [gaussian.distances(features, self.gamma) for gaussian in self.gaussians.values()]
         return np.array(list(self.gaussians))[np.argmin(distances, axis=0)]
+
+    def _transformed(self, features: np.ndarray) -> np.ndarray:
+        """Tukey's power, which keeps the sign here, and then unit length."""
+        return normalize(np.sign(features) * np.abs(features) ** self.power)
 
 
 @dataclass(eq=False)
 class FeCAM(Frozen):
     """A covariance for each label, shrunk by `gamma` and normalised. Whole ones would take gigabytes for text."""
 
-    gamma: float = 1.0
+    gamma: float = 10.0
     rank: int = 128
-    grid: ClassVar[Grid] = {"gamma": (0.1, 1.0, 10.0)}
+    power: float = 0.5
+    grid: ClassVar[Grid] = {"gamma": (3.0, 10.0, 30.0)}
 
     def classifier(self) -> Classifier:
-        return Mahalanobis(self.gamma, self.rank)
+        return Mahalanobis(self.gamma, self.rank, self.power)
 
     def parameters(self) -> int:
         gaussians = (gaussian for own in self.classifiers for gaussian in vars(own)["gaussians"].values())

@@ -50,7 +50,7 @@ class RanPAC(Frozen):
 
     ridge: float = 0.1
     units: int = 4096
-    grid: ClassVar[Grid] = {"ridge": (0.01, 0.1, 1.0)}
+    grid: ClassVar[Grid] = {"ridge": (0.01, 0.1, 1.0), "raw": (0.1, 0.5, 1.0)}
 
     def classifier(self) -> Classifier:
         if not self.classifiers:

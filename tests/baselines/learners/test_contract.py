@@ -3,15 +3,24 @@ import pytest
 import torch
 
 from tddi.baselines.learners.catalogue import DEFAULT, find
+from tddi.baselines.learners.method import Method
 from tddi.devices import seeded
+
+ON_RECIPES = ("lookup", "closed_form")
+WITHOUT_A_TASK = ("l2p", "multihead", "cwr", "cwr_plus", "ar1", "expert_gate")
+NAMES = [name for name in DEFAULT if name not in ON_RECIPES]
+
+
+def small(name):
+    return {"units": 64} if name == "ranpac" else {}
 
 
 @pytest.mark.parametrize(
     ("name", "kind"),
-    [(name, kind) for name in DEFAULT for kind in ("text", "signals") if (name, kind) != ("l2p", "signals")],
+    [(name, kind) for name in NAMES for kind in ("text", "signals") if (name, kind) != ("l2p", "signals")],
 )
 def test_it_learns_is_seeded_and_takes_nothing_from_a_test(name, kind, toy, request):
-    settings = {"model": request.getfixturevalue("transformer")} if name == "l2p" else {}
+    settings = {"model": request.getfixturevalue("transformer")} if name == "l2p" else small(name)
     setup, test = toy.setup(kind, steps=12), toy.lesson(0, kind, seed=1)
     chance = np.bincount(test.labels).max() / len(test.labels)
     first, task = (0, 1) if find(name).needs_task else (None, None)
@@ -32,18 +41,22 @@ def test_it_learns_is_seeded_and_takes_nothing_from_a_test(name, kind, toy, requ
     rows = np.arange(len(probe))[::-2]
     expected = answers[0][rows if setup.per_sequence else probe.steps_of(rows)]
     assert np.mean(method.predict(probe.select(rows), task) == expected) > 0.9
-    stores = name in ("joint", "window", "replay", "gem", "agem", "neighbours", "ewc+replay")
+    stores = name in ("joint", "window", "replay", "derpp", "gem", "agem", "neighbours", "ewc+replay")
     assert (method.parameters() > 0, method.stored_bytes() > 0) == (True, stores)
 
 
-@pytest.mark.parametrize(
-    "name", [name for name in DEFAULT if name not in ("l2p", "multihead", "cwr", "cwr_plus", "ar1")]
-)
-def test_a_given_task_picks_its_own_classes(name, toy):
-    method = toy.taught(find(name)(toy.setup("signals", task_given=True, steps=12)))
+@pytest.mark.parametrize("name", [name for name in NAMES if name not in WITHOUT_A_TASK or find(name).needs_task])
+def test_a_method_that_is_told_the_task_answers_with_its_classes_only(name, toy):
+    # One step leaves the heads almost at random.
+    setup = toy.setup("signals", task_given=name != "multihead", steps=1)
+    method = toy.taught(find(name)(setup, **small(name)))
     for task in (0, 1):
-        answers = method.predict(toy.lesson(task, "signals", seed=1).inputs, task)
+        answers = method.predict(toy.lesson(1 - task, "signals", seed=1).inputs, task)
         assert set(answers.tolist()) <= {2 * task, 2 * task + 1}
+
+
+def test_a_method_that_does_not_count_its_parameters_claims_no_number(toy):
+    assert Method.parameters(find("finetune")(toy.setup())) is None
 
 
 def test_another_seed_gives_other_weights(toy):

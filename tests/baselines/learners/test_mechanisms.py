@@ -7,16 +7,21 @@ import numpy as np
 import pytest
 import torch
 from scipy.optimize import minimize
+from sklearn.linear_model import Ridge
 from torch.nn import functional
 
 from tddi import Training
 from tddi.baselines.learners import backbone
 from tddi.baselines.learners.catalogue import find
 from tddi.baselines.learners.decks import Batch, Deck, encoded
+from tddi.baselines.learners.features import Features
+from tddi.baselines.learners.fecam import Gaussian
+from tddi.baselines.learners.finetuning import pretrained_weights
 from tddi.baselines.learners.gem import project
 from tddi.baselines.learners.generators import FrameChain, TokenChain
 from tddi.baselines.learners.method import Lesson
 from tddi.baselines.learners.prompts import PromptPool
+from tddi.baselines.learners.ranpac import RandomRidge
 from tddi.baselines.learners.sparse import Winners
 from tddi.data.sequences import Sequences
 
@@ -44,7 +49,7 @@ def test_the_embedding_gets_the_gradient_that_torch_would_give():
     torch.testing.assert_close(gradient, table.grad.flatten())
 
 
-@pytest.mark.parametrize("name", ["finetune", "joint", "replay", "generative", "gem", "lda", "neighbours"])
+@pytest.mark.parametrize("name", ["finetune", "joint", "replay", "derpp", "generative", "gem", "lda", "fecam"])
 def test_old_classes_are_lost_unless_something_keeps_them(name, toy):
     method = toy.taught(find(name)(toy.setup("signals", steps=40, training=Training(action_units=128))))
     assert toy.accuracy(method, 1) > 0.9
@@ -190,8 +195,8 @@ def test_a_later_stage_leaves_an_earlier_head_alone(toy):
 def test_a_column_never_changes_and_the_next_reads_it(toy):
     method = toy.taught(find("progressive")(toy.setup()), 1)
     inputs = encoded(toy.lesson(0).inputs, method.setup)
-    before = method.columns[0].read(inputs)
-    first, second = toy.taught(method, 2).columns
+    before = method.networks[0].read(inputs)
+    first, second = toy.taught(method, 2).networks
     assert np.array_equal(first.read(inputs), before)
     informed = second.read(inputs)
     first.input[0].table.data.neg_()
@@ -244,10 +249,85 @@ def test_a_query_takes_the_prompts_of_its_nearest_keys_and_pulls_only_those():
 
 
 def test_prompts_learn_labels_of_sequences_and_the_transformer_does_not(toy, transformer):
-    method = find("l2p")(replace(toy.setup("text", batch_size=200), per_sequence=True), model=transformer, rate=0.01)
+    method = find("l2p")(
+        replace(toy.setup("text", batch_size=200, steps=None), per_sequence=True),
+        model=transformer,
+        rate=0.01,
+        most_steps=30,
+    )
     frozen, prompts = deepcopy(method.encoder.state_dict()), method.pool.prompts.clone()
     inputs = Sequences.join([toy.lesson(stage, "text").inputs for stage in (0, 1)])
     method.learn(Lesson(inputs, np.repeat([0, 1], 40), True))
     assert np.mean(method.predict(inputs, None) == np.repeat([0, 1], 40)) > 0.8
     assert all(torch.equal(weights, frozen[name]) for name, weights in method.encoder.state_dict().items())
     assert not torch.equal(method.pool.prompts, prompts)
+
+
+def test_derpp_keeps_the_logits_of_what_it_stores_and_is_drawn_back_to_them(toy):
+    method = toy.taught(find("derpp")(toy.setup(steps=5), alpha=0.3, beta=0.7), 1)
+    stored, new = method.draw(method.memory), method.draw([deck_of(toy, method, 1)])
+    torch.testing.assert_close(method.network(stored), stored.logits)
+    method.weights *= 0.8
+    drift = (method.network(stored) - stored.logits).square().mean()
+    wanted = method.differentiate(method.loss(new) + 0.3 * drift + 0.7 * method.loss(stored)).clone()
+    method.draw = lambda *_: stored
+    method.backward(new)
+    torch.testing.assert_close(method.gradient, wanted)
+
+
+def test_ranpac_in_batches_is_one_ridge_regression_on_the_labels_it_has_met():
+    rng = np.random.default_rng(0)
+    features, projection, labels = rng.normal(size=(90, 5)), rng.normal(size=(5, 20)), rng.choice([0, 2, 3], 90)
+    ridge, hidden = RandomRidge(projection, 5, 0.1), np.maximum(features @ projection, 0)
+    for rows in (labels == 0, labels > 0):
+        ridge.learn(features[rows], labels[rows])
+        answers = ridge.predict(features)
+    exact = Ridge(0.1 * np.square(hidden).sum(0).mean(), fit_intercept=False).fit(hidden, labels[:, None] == [0, 2, 3])
+    np.testing.assert_allclose(ridge.weights, exact.coef_.T, atol=1e-5)
+    assert answers.tolist() == np.array([0, 2, 3])[exact.predict(hidden).argmax(1)].tolist()
+
+
+@pytest.mark.parametrize("count", [4, 50])
+def test_fecam_measures_under_the_shrunk_correlation_matrix(count):
+    rng, gaussian = np.random.default_rng(count), Gaussian(9, rank=9)
+    vectors, others = 2 + rng.normal(size=(count, 9)) @ rng.normal(size=(9, 9)), rng.normal(size=(5, 9))
+    for part in (vectors[:1], vectors[1:]):
+        gaussian.add(part)
+    shrunk = np.cov(vectors.T) + 0.5 * vectors.var(0, ddof=1).mean() * np.eye(9)
+    correlation, shifts = shrunk / np.sqrt(np.outer(shrunk.diagonal(), shrunk.diagonal())), others - vectors.mean(0)
+    exact = (shifts @ np.linalg.inv(correlation) * shifts).sum(1)
+    np.testing.assert_allclose(gaussian.distances(others, 0.5), exact, rtol=1e-4)
+
+
+def test_frozen_features_hold_a_signal_itself_at_any_length(toy):
+    setup, values = toy.setup("signals"), np.arange(24, dtype=np.float32).reshape(6, 4)
+    first = Sequences(values, np.array([3, 3]))
+    features = Features(backbone.Backbone(setup), setup, first, per_sequence=True, raw=1.0)
+    slow = Sequences(values.repeat(2, axis=0), np.array([6, 6]))
+    for inputs in (first, slow):
+        np.testing.assert_allclose(features(inputs)[:, -12:], values.reshape(2, 12) / np.sqrt(4324 / 2), rtol=1e-5)
+
+
+def test_the_gate_tells_apart_stages_whose_labels_disagree(toy):
+    method, lessons = find("expert_gate")(toy.setup(), units=4), [toy.lesson(stage) for stage in (0, 1)]
+    method.learn(lessons[0])
+    method.learn(replace(lessons[1], labels=3 - lessons[1].labels))
+    mixed = Sequences.join([lessons[1].inputs, lessons[0].inputs])
+    assert np.mean(method.predict(mixed, None) == np.append(3 - lessons[1].labels, lessons[0].labels)) > 0.95
+
+
+@pytest.mark.parametrize("name", ["lookup", "closed_form"])
+def test_what_pretraining_taught_is_read_through_a_new_permutation_without_the_hidden_word(name, toy):
+    words = (np.arange(160)[:, None] + np.arange(6)).ravel() % 8
+    pretraining = Lesson(Sequences(words, np.full(160, 6)), words)
+    training = Training(pretrain_steps=1, action_units=32)
+    setup = replace(toy.setup(steps=1), labels=8, pretraining=pretraining, training=training)
+    method = find(name)(replace(setup, start=pretrained_weights(setup, pretraining)))
+    ids = 8 + np.random.default_rng(0).permutation(8)
+    # Each word alone, so that the stage teaches nothing of their order.
+    method.learn(Lesson(Sequences(ids, np.ones(8, int)), np.arange(8)))
+    inputs = pretraining.inputs.holding(ids[words])
+    answers = method.predict(inputs, 0)
+    assert np.mean(answers == words) > 0.9
+    inputs.values[2::6] = ids[0]
+    assert method.predict(inputs, 0)[2::6].tolist() == answers[2::6].tolist()
