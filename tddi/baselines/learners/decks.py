@@ -27,7 +27,8 @@ def embedding_rows(setup: Setup) -> int:
 def encoded(inputs: Sequences, setup: Setup) -> Sequences:
     """Standardised frames, or for each token some rows of the embedding; row 0 is for beyond a sequence's ends."""
     if setup.scale is not None:
-        return inputs.holding(((inputs.values - setup.scale[0]) / setup.scale[1]).astype(np.float32))
+        frames = (inputs.values - setup.scale[0]) / setup.scale[1]
+        return inputs.holding(np.nan_to_num(frames).astype(np.float32))  # a missing value reads as the mean
     hashes = inputs.values[:, None]
     if setup.kind == "text":
         keys, places = distinct(inputs.values)

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from tddi.baselines.learners.backbone import Backbone, flattened
 from tddi.baselines.learners.decks import Batch, Deck, draw, encoded
-from tddi.baselines.learners.loop import MOST_STEPS, Convergence, fixed, minimise
+from tddi.baselines.learners.loop import Convergence, fixed, minimise
 from tddi.baselines.learners.method import Grid, Lesson, Method, Setup
 from tddi.data.sequences import Sequences
 
@@ -67,7 +67,7 @@ class FineTuning(Method):
         checked = sum(others, first)
         if rehearsed := self.rehearsed():
             checked += self.draw(rehearsed, _CHECKED_REHEARSAL * len(checked.windows) / self.setup.batch_size)
-        plan = Convergence(self.network, lambda: (self.network(checked), checked.labels), MOST_STEPS * len(decks))
+        plan = Convergence(self.network, lambda: (self.network(checked), checked.labels), len(decks))
         return minimise(
             self.network, rate, iter(plan), lambda: self.backward(self.batch(decks if plan.cooling else train))
         )

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-MOST_STEPS = 3000
+_MOST_STEPS = 3000
 _WARM_UP_SHARE, _WARM_UP_STEPS = 0.05, 10
 # A row of the embedding is in few batches.
 _EMBEDDING_RATE = 20
@@ -51,22 +51,30 @@ class Convergence:
 
     `check` gives their logits and labels. A fall in their loss counts too, because the accuracy of few examples moves
     in jumps and saturates early. Checks grow rarer, so the patience is in proportion to the steps taken.
+    Several `stages` that are learned at once get the patience and the `most_steps` of each.
 
     Attributes:
         cooling: The checks are over and the rate is falling, so the held-out examples may be trained on.
     """
 
-    def __init__(self, network: nn.Module, check: Callable[[], tuple[Tensor, Tensor]], most_steps: int) -> None:
-        self.network, self.check, self.most_steps = network, check, most_steps
+    def __init__(
+        self,
+        network: nn.Module,
+        check: Callable[[], tuple[Tensor, Tensor]],
+        stages: int = 1,
+        most_steps: int = _MOST_STEPS,
+    ) -> None:
+        self.network, self.check = network, check
+        self.interval, self.most_steps = stages * _LEAST_INTERVAL, stages * most_steps
         self.accuracy, self.loss, self.cooling = -math.inf, math.inf, False
 
     def __iter__(self) -> Iterator[float]:
-        due, stale = _LEAST_INTERVAL, 0
+        due, stale = self.interval, 0
         for step in count(1):
             yield min(1, step / _WARM_UP_STEPS)
             if step == due:
                 stale = 0 if self._improved() else stale + 1
-                due += max(_LEAST_INTERVAL, int(_INTERVAL_SHARE * step))
+                due += max(self.interval, int(_INTERVAL_SHARE * step))
             if stale == _PATIENCE or (step + 1) * (1 + _COOLING_SHARE) > self.most_steps:
                 break
         self.cooling, steps = True, int(_COOLING_SHARE * step)

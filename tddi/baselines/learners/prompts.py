@@ -88,7 +88,7 @@ class LearningToPrompt(Method):
             labels = torch.as_tensor(batch.labels, device=logits.device)
             (functional.cross_entropy(logits, labels) + _PULL * distance).backward()
 
-        plan = Convergence(self.trained, check, self.most_steps)
+        plan = Convergence(self.trained, check, most_steps=self.most_steps)
         schedule = fixed(min(self.most_steps, self.setup.steps)) if self.setup.steps else iter(plan)
         minimise(self.trained, self.rate, schedule, find_gradient)
 

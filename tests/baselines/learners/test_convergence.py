@@ -14,7 +14,7 @@ def schedule(margin, most_steps=3000):
         margins = torch.as_tensor(margin(len(rates)), dtype=torch.float32).reshape(-1)
         return torch.column_stack([margins, 0 * margins]), torch.zeros(len(margins), dtype=torch.int64)
 
-    for rate in Convergence(torch.nn.Identity(), check, most_steps):
+    for rate in Convergence(torch.nn.Identity(), check, most_steps=most_steps):
         rates.append(rate)
     return np.array(rates)
 

@@ -331,3 +331,8 @@ def test_what_pretraining_taught_is_read_through_a_new_permutation_without_the_h
     assert np.mean(answers == words) > 0.9
     inputs.values[2::6] = ids[0]
     assert method.predict(inputs, 0)[2::6].tolist() == answers[2::6].tolist()
+
+
+def test_a_missing_value_reads_as_the_mean_of_its_channel(toy):
+    setup = replace(toy.setup("signals"), scale=np.array([[5.0, 1.0], [2.0, 1.0]]))
+    assert encoded(Sequences(np.array([[np.nan, 3.0]]), np.array([1])), setup).values.tolist() == [[0, 2]]
