@@ -16,8 +16,8 @@ from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
 from tddi import TDDI, DomainRouter
+from tddi.encoders.once import EncodedOnce
 from tddi.io.layout import Columns
-from tddi.studies.natural.parts import EncodedOnce
 from tddi.studies.reading import read_benchmark
 
 DRAWS = range(3)

@@ -13,11 +13,11 @@ import numpy as np
 from jsonargparse import auto_cli
 
 from tddi import DomainRouter
+from tddi.encoders.once import EncodedOnce
 from tddi.io.layout import Columns, Rows
 from tddi.io.rows import read_rows
 from tddi.studies.benchmark import Benchmark
 from tddi.studies.metrics import auroc, calibration_error
-from tddi.studies.natural.parts import EncodedOnce
 from tddi.studies.reading import read_benchmark
 
 DRAWS = range(3)

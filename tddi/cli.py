@@ -23,10 +23,9 @@ from tddi.commands.learn import learn
 from tddi.commands.monitor import run_monitor
 from tddi.commands.options import Running
 from tddi.commands.route import route
-from tddi.studies.compare.settings import EXPERIMENT_ONLY, CompareSettings
 from tddi.studies.reporting import summary_text
 from tddi.studies.reporting.text import printable
-from tddi.studies.settings import ExperimentSettings, SweepSettings
+from tddi.studies.settings import EXPERIMENT_ONLY, CompareSettings, ExperimentSettings, SweepSettings
 
 
 def run_experiment(

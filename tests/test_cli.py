@@ -18,7 +18,7 @@ def test_a_config_names_a_part_and_a_flag_overrides_it(tmp_path, capsys):
     )
     options = {"config": tmp_path / "run.yaml", "data": tmp_path / "mine.txt", "width": 8, "out": tmp_path}
     main(["experiment", *(f"--{name}={value}" for name, value in options.items())])
-    assert "mine.txt: 2 permuted domains, default preset, width 8" in capsys.readouterr().out
+    assert "mine.txt: 2 permuted domains, TDDI, default preset, width 8" in capsys.readouterr().out
     assert json.loads((tmp_path / "results.json").read_text())["settings"]["training"]["pretrain_steps"] == 10
     assert json.loads((tmp_path / "model/tddi.json").read_text())["own_parts"] == ["discrepancy"]
 

@@ -85,13 +85,9 @@ class Benchmark:
 
     def in_order(self, order: Iterable[int]) -> "Benchmark":
         """Only these domains, and in this order."""
-        chosen = list(order)
-        train, test = (np.concatenate([rows[d] for d in chosen]) for rows in map(self.by_domain, self.parts))
+        chosen, by_domain = list(order), map(self.by_domain, (self.train, self.test))
+        train, test = (np.concatenate([rows[d] for d in chosen]) for rows in by_domain)
         return replace(self, train=self.train.select(train), test=self.test.select(test))
-
-    @property
-    def parts(self) -> tuple[Rows, Rows]:
-        return self.train, self.test
 
     def sample(self, most: int, seed: int) -> Rows:
         """Up to `most` test rows of each domain, at random."""

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from tddi.files import write_atomically
-from tddi.studies.adapting.natural import run_adapting
+from tddi.studies.adapting import run_adapting
 from tddi.studies.benchmark import Benchmark
-from tddi.studies.models import new_model, own_parts
+from tddi.studies.models import own_parts
 from tddi.studies.natural.experiment import run_natural
 from tddi.studies.protocol import Clock, Model, Results
 from tddi.studies.reading import Source, make_benchmark, read_sources
 from tddi.studies.recipes.corpus import Corpus
-from tddi.studies.recipes.experiment import pretrain, run_recipes
+from tddi.studies.recipes.experiment import pretrained_model, run_recipes
 from tddi.studies.reporting import write_report
 from tddi.studies.reporting.text import as_csv
 from tddi.studies.settings import ExperimentSettings
@@ -69,7 +69,7 @@ def run(
 ) -> tuple[Model, Results]:
     if not isinstance(source, Corpus):
         return (run_adapting if settings.adapt else run_natural)(benchmark, settings, clock, runtime)
-    model = pretrain(new_model(settings, **runtime), benchmark, clock)
+    model = pretrained_model(benchmark, settings, clock, **runtime)
     return model, run_recipes(model, source.recipe_count, benchmark, settings, clock)
 
 

@@ -38,19 +38,9 @@ def forgetting(accuracy: np.ndarray, learned_at: Sequence[int] | None = None) ->
     return float(np.mean(drops)) if drops else 0.0
 
 
-def final_accuracy(accuracy: np.ndarray) -> float:
-    """The mean over domains after the last stage. Here and below, domain `i` is learned at stage `i`."""
-    return float(accuracy[-1].mean())
-
-
 def average_accuracy(accuracy: np.ndarray) -> float:
-    """The mean over stages of the mean accuracy on the domains learned so far."""
-    return float(accuracy_so_far(accuracy).mean())
-
-
-def accuracy_so_far(accuracy: np.ndarray) -> np.ndarray:
-    """After each stage, the mean accuracy on the domains learned so far."""
-    return np.tril(accuracy).sum(1) / np.arange(1, len(accuracy) + 1)
+    """The mean over stages of the mean on the domains so far. Here and below, domain `i` is learned at stage `i`."""
+    return float(np.mean(np.tril(accuracy).sum(1) / np.arange(1, len(accuracy) + 1)))
 
 
 def backward_transfer(accuracy: np.ndarray) -> float:

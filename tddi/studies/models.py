@@ -11,7 +11,7 @@ from tddi.studies.settings import PART_NAMES, ExperimentSettings
 
 def new_model(settings: ExperimentSettings, **options: Any) -> TDDI:
     """An untrained model, with any parts that the settings name. On recipes its task is cloze."""
-    arguments = _arguments(settings) | {"mask_current": settings.on_recipes} | options
+    arguments: dict[str, Any] = _arguments(settings) | {"mask_current": settings.on_recipes} | options
     return TDDI(preset=settings.preset, merge=settings.merge, task=settings.task, **arguments)
 
 

@@ -17,6 +17,7 @@ from tddi.io.layout import Rows
 from tddi.model import TDDI
 from tddi.router import DomainRouter
 from tddi.studies.benchmark import Benchmark
+from tddi.studies.metrics import forgetting
 from tddi.studies.settings import ExperimentSettings
 
 Model = TDDI | DomainRouter
@@ -94,6 +95,20 @@ class Curriculum:
         else:
             model.learn(*self._arguments(rows), domain=name)
         self.placements.append(Placement(len(self.placements), name, True, rows))
+
+    def follow(self, measure: Callable[[int], Any], clock: Clock, first_phase: str = "learn", sign: int = 1) -> Results:
+        """Learn every stage. `measure` gives each domain's score and routing error, or None to skip a stage.
+
+        With a `sign` of -1, a lower score is better.
+        """
+
+        def noted(stage: int) -> Any:
+            return (found := measure(stage)) and (*found, self.membership().any(0))
+
+        measured = run_stages(range(len(self.names)), self.learn, noted, clock, first_phase)
+        scores, errors, met = map(list, zip(*measured.values(), strict=True))
+        lost = forgetting(sign * np.array(scores), np.argmax(met, axis=0))
+        return {"stages": [stage + 1 for stage in measured], "scores": scores, "errors": errors, "forgetting": lost}
 
     def rows_by_context(self) -> dict[str, np.ndarray]:
         """The sentences that each context has learned from, oldest context first."""

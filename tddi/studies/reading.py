@@ -78,7 +78,7 @@ def read_benchmark(
     if columns.target is None:
         columns = replace(columns, target=_usual_target(source, columns, regrouping == "classes"))
     train = _read(source, columns, regrouping, task=task)
-    task = task or ("regression" if _has_real_targets(train) else "classes")
+    task = task or ("regression" if any(np.asarray(y).dtype.kind == "f" for y in train.targets or ()) else "classes")
     if test_source is None:
         held = held_out_ends(train, test_share)
         train, test = train.select(np.flatnonzero(~held)), train.select(np.flatnonzero(held))
@@ -102,14 +102,9 @@ def _laid_out(benchmark: Benchmark, settings: ExperimentSettings) -> Benchmark:
     if not settings.channels_first and settings.kind != "vectors":
         return benchmark
     expected = Expected("vectors", channels_first=bool(settings.channels_first))
-    train, test = (
-        replace(own, inputs=list(pack_inputs(own.inputs, Tokenizer(), expected)[0])) for own in benchmark.parts
-    )
+    parts = benchmark.train, benchmark.test
+    train, test = (replace(own, inputs=list(pack_inputs(own.inputs, Tokenizer(), expected)[0])) for own in parts)
     return replace(benchmark, train=train, test=test)
-
-
-def _has_real_targets(rows: Rows) -> bool:
-    return any(np.asarray(target).dtype.kind == "f" for target in rows.targets or ())
 
 
 def _file_in(source: Any, stem: str) -> str | None:

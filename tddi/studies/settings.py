@@ -1,4 +1,4 @@
-"""What can be set on an experiment and on a sweep."""
+"""What can be set on an experiment, a sweep and a comparison."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
@@ -14,6 +14,13 @@ _ON_RECIPES = ("permuted", "frequency-matched")
 NAMED = ("permuted-mnist", "split-mnist", "permuted-digits", "split-digits")
 _AVALANCHE = "an Avalanche benchmark"
 PART_NAMES = ("processor", "center", "action_model", "discrepancy")
+Scenario = Literal["domain", "class", "task"]
+# A comparison has named stages, and no routers beside TDDI.
+EXPERIMENT_ONLY = (
+    *("contexts", "boundary_share", "interleave", "merge", "target_free", "shots", "orders", "subset"),
+    *("rival_encoder", "rivals", "controls", "adapt", "labelled", "fault"),
+)
+VARIANT = ("preset", "encoder", *PART_NAMES)
 # The option of a sweep, and the setting of an experiment that it lists.
 SWEPT = {
     "presets": "preset",
@@ -23,7 +30,7 @@ SWEPT = {
     "widths": "width",
     "seeds": "seed",
 }
-OF_CORPORA = ("column", "context_tokens", "pretrain_share", "shortest", "domains")
+_OF_CORPORA = ("column", "context_tokens", "pretrain_share", "shortest", "domains")
 _OF_READING = ("encoding", "delimiter", "sheet", "hub_config", "split")
 
 
@@ -69,8 +76,9 @@ class _Study:
     discrepancy: str | None = None
 
     def __post_init__(self) -> None:
-        if self.data is not None:
-            object.__setattr__(self, "data", _name_of(self.data))
+        for name in ("data", "test"):
+            if (source := getattr(self, name)) is not None:
+                object.__setattr__(self, name, _AVALANCHE if hasattr(source, "train_stream") else name_of(source))
         if isinstance(self.training, dict):
             object.__setattr__(self, "training", Training(**self.training))
         for name in PART_NAMES:
@@ -154,7 +162,7 @@ class ExperimentSettings(_Study, _Natural):
     contexts: int | None = None
     seed: int = 0
     target_free: bool = False
-    _FOR_RECIPES: ClassVar[tuple[str, ...]] = (*OF_CORPORA, "preset", "target_free")
+    _FOR_RECIPES: ClassVar[tuple[str, ...]] = (*_OF_CORPORA, "preset", "target_free")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -217,8 +225,6 @@ class ExperimentSettings(_Study, _Natural):
             raise ValueError(f"--shift {self.shift} needs --data")
         if self.contexts is not None and self.orders > 1:
             raise ValueError("a stream has no order of domains; with --contexts, set --orders 1")
-        if self.test is not None:
-            object.__setattr__(self, "test", name_of(self.test))
         for name in ("encoder", "rival_encoder"):
             if not isinstance(getattr(self, name), str | None):
                 raise TypeError(f"{name} must be the name or the folder of a Hugging Face model")
@@ -252,8 +258,6 @@ class SweepSettings(_Study, _Natural):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_count("seeds", self.seeds)
-        if self.test is not None:
-            object.__setattr__(self, "test", name_of(self.test))
         if len({cell.on_recipes for cell in self.cells()}) > 1:
             raise ValueError("--shifts mixes shifts of recipes with others, which read other data; sweep them apart")
 
@@ -265,8 +269,58 @@ class SweepSettings(_Study, _Natural):
         return list(dict.fromkeys(ExperimentSettings(**fixed, **cell) for cell in cells))
 
 
-def _name_of(data: Any) -> str:
-    return _AVALANCHE if hasattr(data, "train_stream") else name_of(data)
+@dataclass(frozen=True, kw_only=True)
+class CompareSettings(ExperimentSettings):
+    """One stream through several continual learners.
+
+    Args:
+        methods: Names such as tddi,joint,ewc+replay, or import paths such as my_module:MyMethod.
+            By default all that apply.
+        scenario: A stage brings a new domain; or new classes; or a task, which is named at test time.
+        classes_per_stage: How many classes a stage brings, by default 2. Tasks are domains unless it is given.
+        seeds: How many seeds, from --seed on. Each after the first takes the stages in a random order.
+        steps: The gradient steps of each stage, for a quick run. By default until held-out accuracy stops improving.
+        batch_size: The windows of new data in a step.
+        memory: The most sequences that a method may store for replay.
+        buckets: The most rows of the backbone's hashed embedding. Large vocabularies want more, which is slower.
+        method_settings: Each method's own settings, such as {ewc: {strength: 10}}.
+        tune: First choose each method's main setting, unless it is given, on the end of the training data.
+        tune_stages: Tune on this many stages, spread along the stream. By default all.
+    """
+
+    methods: list[str] | str | None = None
+    scenario: Scenario = "domain"
+    classes_per_stage: int | None = None
+    seeds: int = 1
+    steps: int | None = None
+    batch_size: int = 256
+    memory: int = 500
+    buckets: int = 2**16
+    method_settings: dict[str, dict[str, Any]] = field(default_factory=dict)
+    tune: bool = True
+    tune_stages: int | None = None
+    _FOR_RECIPES = _OF_CORPORA
+
+    def __post_init__(self) -> None:
+        self._refuse(EXPERIMENT_ONLY, "is for tddi experiment, not for a comparison")
+        super().__post_init__()
+        check_choice("scenario", self.scenario, Scenario)
+        for name in ("seeds", "batch_size", "memory", *["steps"] * (self.steps is not None)):
+            check_count(name, getattr(self, name))
+        check_count("buckets", self.buckets, least=2, most=2**24)
+        if self.methods is not None:
+            object.__setattr__(self, "methods", list(dict.fromkeys(map(str, listed("methods", self.methods)))))
+        if self.tune_stages is not None:
+            check_count("tune_stages", self.tune_stages, least=2)
+        if self.classes_per_stage is not None:
+            check_count("classes_per_stage", self.classes_per_stage)
+            if self.scenario == "domain":
+                raise ValueError("--classes_per_stage needs --scenario class or task")
+        if self.classes_of_a_stage(False) and self.on_recipes:
+            raise ValueError("stages of classes need a label per sequence, which recipes lack; add --shift natural")
+
+    def classes_of_a_stage(self, by_class: bool) -> int | None:
+        return self.classes_per_stage or (2 if self.scenario == "class" and not by_class else None)
 
 
 def listed(name: str, given: Any) -> list[Any]:

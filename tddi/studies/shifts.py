@@ -6,18 +6,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.stats import ortho_group, special_ortho_group
 
+from tddi.data.faults import random_fault
 from tddi.data.shifts import permutation
 from tddi.data.tokenizer import RECIPE_BUCKETS
 from tddi.io.layout import Rows
 from tddi.studies.benchmark import Benchmark, sequence_labels, sorted_labels
 from tddi.studies.models import imported
 from tddi.studies.settings import ExperimentSettings, Fault
-
-# The logarithms of the largest gain of a rewired channel, and of the largest stretch of a mix.
-_MOST_GAIN, _MOST_STRETCH = 2.0, 0.7
-_OFFSET = 3.0
 
 
 def shift_of(settings: ExperimentSettings) -> Callable[[Benchmark, int], Benchmark]:
@@ -35,7 +31,7 @@ def permuted(benchmark: Benchmark, seed: int, shift: Any) -> Benchmark:
     def mapped(rows: Any, domains: np.ndarray) -> Any:
         return replace(rows, inputs=rows.inputs.holding(maps[domains[rows.inputs.rows], rows.inputs.values]))
 
-    train, test = (mapped(rows, benchmark.numbers(rows)) for rows in benchmark.parts)
+    train, test = (mapped(rows, benchmark.numbers(rows)) for rows in (benchmark.train, benchmark.test))
     unseen = mapped(benchmark.tests[0], np.full(len(benchmark.tests[0]), -1))
     return replace(benchmark, train=train, test=test, unseen=unseen)
 
@@ -72,17 +68,3 @@ def spoiled(benchmark: Benchmark, seed: int, fault: Fault, spared: int) -> Bench
         return replace(rows, inputs=[frames @ own[0] + own[1] if own else frames for frames, own in pairs])
 
     return replace(benchmark, train=changed(benchmark.train), test=changed(benchmark.test))
-
-
-def random_fault(fault: Fault, spreads: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """The matrix and the offset that turn a frame `x` into `x @ matrix + offset`, given each channel's spread."""
-    size = len(spreads)
-    if fault == "turned":
-        if size % 3:
-            raise ValueError(f"--fault turned rotates triples of channels, but the data has {size} channels")
-        return np.kron(np.eye(size // 3), special_ortho_group.rvs(3, random_state=rng)), np.zeros(size)
-    if fault == "rewired":
-        gains = np.exp(rng.uniform(-_MOST_GAIN, _MOST_GAIN, size)) * rng.choice([-1, 1], size)
-        return np.eye(size)[rng.permutation(size)] * gains, rng.normal(0, _OFFSET * spreads.mean(), size)
-    first, second = (np.atleast_2d(ortho_group.rvs(size, random_state=rng)) for _ in range(2))
-    return first * np.exp(rng.uniform(-_MOST_STRETCH, _MOST_STRETCH, size)) @ second, np.zeros(size)

@@ -10,10 +10,10 @@ from torch.utils.tensorboard import SummaryWriter
 
 from tddi.model import TDDI
 from tddi.studies.experiment import run, write_results
-from tddi.studies.models import new_model, own_parts
+from tddi.studies.models import own_parts
 from tddi.studies.protocol import Clock, Results, versions
 from tddi.studies.reading import make_benchmark, read_sources
-from tddi.studies.recipes.experiment import pretrain, run_recipes
+from tddi.studies.recipes.experiment import pretrained_model, run_recipes
 from tddi.studies.runner import Cell, running
 from tddi.studies.settings import SWEPT, ExperimentSettings, SweepSettings
 from tddi.studies.shifts import shift_of
@@ -88,7 +88,7 @@ def _natural_task(sources: list[Any], settings: ExperimentSettings, device: str)
 
 def _pretrain_task(sources: list[Any], settings: ExperimentSettings, device: str) -> Pretrained:
     clock = Clock(time.thread_time)
-    model = pretrain(new_model(settings, device=device), make_benchmark(sources[0], settings), clock)
+    model = pretrained_model(make_benchmark(sources[0], settings), settings, clock, device=device)
     with TemporaryDirectory() as folder:
         model.save(folder)
         return {path.name: path.read_bytes() for path in Path(folder).iterdir()}, clock.seconds["pretrain"]

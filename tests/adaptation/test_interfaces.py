@@ -10,11 +10,11 @@ import pytest
 
 import tddi
 from tddi import TDDI
+from tddi.baselines.alignments import by_frequency, coral, standardising
 from tddi.cli import main
+from tddi.data.faults import random_fault
 from tddi.data.sequences import Sequences
 from tddi.data.synthetic import synthetic_recipes
-from tddi.studies.adapting.alignments import by_frequency, coral, standardising
-from tddi.studies.shifts import random_fault
 from tests.samples import gaits
 
 

@@ -8,12 +8,11 @@ import pytest
 from distributed import LocalCluster
 
 import tddi
-from tddi.baselines.learners import catalogue
+from tddi.baselines.learners import catalogue, tuning
 from tddi.cli import main
 from tddi.data.synthetic import synthetic_recipes
 from tddi.studies import metrics
 from tddi.studies.compare import rows as table
-from tddi.studies.compare import tuning
 
 SMALL = {
     "width": 8,
@@ -27,7 +26,6 @@ MATRIX = np.array([[0.6, 0.3, 0.1], [0.8, 0.9, 0.4], [0.5, 0.7, 0.9]])
 
 
 def test_metrics_on_a_worked_example():
-    assert metrics.final_accuracy(MATRIX) == pytest.approx(0.7)
     assert metrics.average_accuracy(MATRIX) == pytest.approx((0.6 + 0.85 + 0.7) / 3)
     assert metrics.forgetting(MATRIX) == pytest.approx((0.3 + 0.2) / 2)
     assert metrics.backward_transfer(MATRIX) == pytest.approx((-0.1 - 0.2) / 2)
@@ -100,11 +98,11 @@ def test_the_command_writes_its_files_and_resumes(tmp_path, here, capsys):
     (tmp_path / "mine.txt").write_text("\n".join(text.replace("\n", " ") for text in synthetic_recipes(60)))
     options = {"data": tmp_path / "mine.txt", "out": tmp_path, "domains": 2, "test_sentences": 30, **SMALL}
     arguments = ["compare", *(f"--{name}={value}" for name, value in options.items())]
-    main([*arguments, "--methods=tddi,joint,multihead,progressive", "--preset=paper"])
+    main([*arguments, "--methods=tddi,joint,multihead,progressive", "--center=tddi.baselines.controls:StaticCenter"])
     rows = {row["method"]: row for row in csv.DictReader((tmp_path / "results.csv").read_text().splitlines())}
     assert len(rows) == 7
     assert (rows["tddi"]["blind"], rows["tddi (oracle)"]["blind"]) == ("True", "False")
-    assert json.loads((tmp_path / "results.json").read_text())["method_settings"]["tddi"]["preset"] == "paper"
+    assert json.loads((tmp_path / "results.json").read_text())["method_settings"]["tddi"]["center"].endswith("Center")
     assert (rows["progressive (oracle)"]["forgetting"], rows["joint"]["forgetting"]) == ("0.0", "")
     assert [rows[f"multihead ({mode})"]["blind"] for mode in ("oracle", "routed")] == ["False", "True"]
     assert int(rows["multihead (routed)"]["parameters"]) > int(rows["multihead (oracle)"]["parameters"])
@@ -129,7 +127,7 @@ def test_classes_come_in_groups_and_a_task_can_be_given(signals, here):
     assert told["finetune (oracle)"]["accuracy"] > 0.7
 
 
-def test_one_failure_loses_no_other_method_and_a_broken_study_resumes_on_dask(tagged, here, tmp_path, monkeypatch):
+def test_one_failure_loses_no_other_method_and_a_broken_study_resumes_also_on_dask(tagged, here, tmp_path, monkeypatch):
     (tmp_path / "own_methods.py").write_text(
         "import tddi\n"
         "class Zero(tddi.Method):\n"
@@ -146,9 +144,15 @@ def test_one_failure_loses_no_other_method_and_a_broken_study_resumes_on_dask(ta
     assert (rows["own_methods:Zero"]["parameters"], rows["si+agem"]["seeds"], local["quick"]) == (None, 2, True)
     each = [row["accuracy"] for own in local["rows_by_seed"].values() for row in own if row["method"] == "si+agem"]
     assert rows["si+agem"]["accuracy"] == pytest.approx(sum(each) / 2)
-    # What a kill leaves: some cells of each phase.
-    for path in [*sorted(tmp_path.glob("cells/si*"))[:1], *sorted(tmp_path.glob("cells/start*"))[:1]]:
-        path.unlink()
+
+    def resumed(**running):
+        # What a kill leaves: some cells of each phase.
+        for method in ("si", "start"):
+            min(tmp_path.glob(f"cells/{method}*")).unlink()
+        return [row | untimed for row in tddi.compare(**running, **options)["rows"]]
+
+    untimed = {"seconds": 0, "test_seconds": 0}
+    assert resumed() == [row | untimed for row in local["rows"]]
     with LocalCluster(
         n_workers=1,
         threads_per_worker=1,
@@ -157,9 +161,7 @@ def test_one_failure_loses_no_other_method_and_a_broken_study_resumes_on_dask(ta
         host="127.0.0.1",
         protocol="tcp",
     ) as cluster:
-        resumed = tddi.compare(scheduler=cluster.scheduler_address, **options)
-    untimed = {"seconds": 0, "test_seconds": 0}
-    assert [row | untimed for row in resumed["rows"]] == [row | untimed for row in local["rows"]]
+        assert resumed(scheduler=cluster.scheduler_address) == [row | untimed for row in local["rows"]]
 
 
 @pytest.fixture

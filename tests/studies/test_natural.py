@@ -7,12 +7,12 @@ import pytest
 import torch
 
 import tddi
+from tddi.baselines.controls import StaticCenter
 from tddi.cli import main
 from tddi.encoders import SentenceEncoder
 from tddi.io.layout import Columns, Rows
 from tddi.studies.benchmark import Benchmark, held_out_ends
-from tddi.studies.natural import parts
-from tddi.studies.natural.study import domain_orders, measured_stages
+from tddi.studies.natural.experiment import domain_orders, measured_stages
 from tddi.studies.reading import read_benchmark
 from tddi.studies.reporting import summary_text
 
@@ -196,7 +196,7 @@ def test_orders_differ_and_run_out():
 
 
 def test_the_static_center_ignores_the_past():
-    center = parts.StaticCenter(4, 5)
+    center = StaticCenter(4, 5)
     assert torch.equal(*center(torch.arange(8.0).view(2, 1, 4)))
 
 

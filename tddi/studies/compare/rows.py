@@ -22,7 +22,7 @@ def rows_of(cells: Results, untrained: list[float], router: Results | None) -> t
         for mode, outcome in cell.items():
             label, matrix = name if mode == "blind" else f"{name} ({mode})", np.array(outcome["matrix"])
             figures = {
-                "accuracy": metrics.final_accuracy(np.array([outcome["final"]])),
+                "accuracy": float(np.mean(outcome["final"])),
                 "average_accuracy": metrics.average_accuracy(matrix),
                 "forgetting": metrics.forgetting(matrix),
                 "backward_transfer": metrics.backward_transfer(matrix),

@@ -14,7 +14,7 @@ from tddi.data.targets import pack_targets
 from tddi.data.tokenizer import Tokenizer
 from tddi.statistics.moments import standard_scale
 from tddi.studies.benchmark import Benchmark, PackedRows
-from tddi.studies.compare.settings import CompareSettings
+from tddi.studies.settings import CompareSettings
 
 _MOST_VALIDATION_STEPS = 8000
 _LEAST_SAMPLE_STEPS, _MATRIX_STEPS = 1000, 100_000
@@ -71,7 +71,7 @@ def make_stream(benchmark: Benchmark, settings: CompareSettings) -> Stream:
             "tddi experiment measures TDDI on them, and --task classes reads whole numbers as classes"
         )
     names = ("width", "seed", "steps", "batch_size", "memory", "buckets", "training")
-    known = {name: getattr(settings, name) for name in names} | {"task_given": settings.scenario == "task"}
+    known = {name: getattr(settings, name) for name in names}
     numbers: dict[Any, int] = {}
     if benchmark.pretraining is not None:
         words = Counter(benchmark.pretraining.targets.values.tolist()).most_common()
@@ -85,8 +85,8 @@ def make_stream(benchmark: Benchmark, settings: CompareSettings) -> Stream:
     elif benchmark.kind == "ids":
         trained_on = filter(None, (train, benchmark.pretraining))
         known["ids"] = 1 + max(0, *(int(rows.inputs.values.max()) for rows in trained_on))
-    shape = {"labels": len(numbers), "per_sequence": isinstance(train.targets, list), "stages": len(benchmark.names)}
-    setup = Setup(kind=benchmark.kind, **shape, **known)
+    known |= {"task_given": settings.scenario == "task", "per_sequence": isinstance(train.targets, list)}
+    setup = Setup(kind=benchmark.kind, labels=len(numbers), stages=len(benchmark.names), **known)
     return Stream(replace(benchmark, train=train, test=test, pretraining=None, unseen=None), setup)
 
 

@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from tddi.baselines.learners import tuning as tuner
 from tddi.baselines.learners.catalogue import DEFAULT, family_of, find, settings_of
 from tddi.devices import choose_device
 from tddi.files import write_atomically
-from tddi.studies.compare import tuning as tuner
 from tddi.studies.compare.rows import COLUMNS, over_seeds, rows_of
-from tddi.studies.compare.settings import VARIANT, CompareSettings
 from tddi.studies.compare.stream import Stream, make_stream
 from tddi.studies.compare.trial import Trial, method_task, router_task, start_task, validation_task
 from tddi.studies.experiment import write_results
@@ -21,7 +20,7 @@ from tddi.studies.models import imported, own_parts
 from tddi.studies.protocol import Results, versions
 from tddi.studies.reading import Source, make_benchmark, read_sources
 from tddi.studies.runner import Cell, Runner, running
-from tddi.studies.settings import PART_NAMES
+from tddi.studies.settings import PART_NAMES, VARIANT, CompareSettings
 
 
 def compare(
@@ -69,7 +68,8 @@ def compare(
     if points := tuner.first_points(names, given) if checked.tune else []:
         first.for_tuning(checked.tune_stages)
     tuning: dict[str, list[Results]] = {}
-    runs, failures = [], {}
+    failures: dict[str, str] = {}
+    runs = []
     for seed in seeds:
         stream = first if seed == checked.seed else _stream(sources, checked, seed)
         with running(stream, out, workers, scheduler, device, verbose) as runner:
@@ -144,10 +144,10 @@ class _Study:
 
     def methods(self, chosen: dict[str, Results]) -> Results:
         routed = replace(self.trial, routes=self.router["routes"]) if self.router else self.trial
-        trials = {name: routed if find(name).needs_task else self.trial for name in chosen}
-        done = self._run("methods", {(n,): _cell(method_task, trials[n], n, own) for n, own in chosen.items()})
-        rows, matrices = rows_of({name: cell for (name,), cell in done.items()}, self.start["accuracy"], self.router)
-        errors = {name: cell["blind"]["errors"] for (name,), cell in done.items() if "errors" in cell.get("blind", ())}
+        cells = {n: _cell(method_task, routed if find(n).needs_task else self.trial, n, chosen[n]) for n in chosen}
+        done = {name: own for (name,), own in self._run("methods", {(n,): cells[n] for n in cells}).items()}
+        rows, matrices = rows_of(done, self.start["accuracy"], self.router)
+        errors = {name: own["blind"]["errors"] for name, own in done.items() if "errors" in own.get("blind", ())}
         return {"rows": rows, "matrices": matrices, "errors": errors, "error": self.router and self.router["error"]}
 
     def _run(self, phase: str, cells: dict[Any, Cell]) -> dict[Any, Results]:

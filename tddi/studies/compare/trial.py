@@ -99,7 +99,7 @@ def method_task(stream: Stream, trial: Trial, name: str, settings: Results) -> R
 
 def _routing_errors(stream: Stream, method: TopDown, stage: int) -> list[float]:
     """On the sample of each stage. That of a stage yet to come is 1."""
-    sample = stream.benchmark.test.select(stream.sample)
+    sample: Any = stream.benchmark.test.select(stream.sample)
     stages = stream.benchmark.numbers(sample)
     wrong = stages > stage
     wrong[~wrong] = method.route(sample.inputs.select(~wrong)) != stages[~wrong]

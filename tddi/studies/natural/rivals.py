@@ -29,9 +29,7 @@ def rivals_for(
 ) -> dict[str, Rival]:
     """The replay-free rivals, over the training rows followed by the test rows.
 
-    Args:
-        encoded: The vectors that the model reads. The rivals that read vectors then read the same.
-        embedded: Vectors for one more rival, `embedding_lda`.
+    Those that read vectors read the model's, `encoded`, if it has any. `embedded` adds `embedding_lda`.
     """
     inputs, first = benchmark.train.inputs + benchmark.test.inputs, benchmark.by_domain(benchmark.train)[0]
     rivals = signal_rivals(inputs, first, seed) if benchmark.kind == "signals" else token_rivals(inputs, seed)

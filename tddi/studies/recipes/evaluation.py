@@ -12,7 +12,6 @@ from tddi.baselines.counting import CountingRouter, SharedTrigramRouter, Trigram
 from tddi.data.sequences import Examples, Sequences
 from tddi.data.tokenizer import RECIPE_BUCKETS
 from tddi.model import TDDI
-from tddi.router import DomainRouter
 from tddi.studies.benchmark import Benchmark, first_rows
 from tddi.studies.metrics import auroc, calibration_error, choices_by_tokens_seen
 
@@ -20,23 +19,6 @@ from tddi.studies.metrics import auroc, calibration_error, choices_by_tokens_see
 PER_TOKEN_SENTENCES = 1000
 STAGE_SENTENCES = 100
 _HARD_TOKENS = 2
-
-
-class TargetFree:
-    """A `DomainRouter`, with the calls of a counting router."""
-
-    def __init__(self, router: DomainRouter) -> None:
-        self.router = router
-
-    def learn(self, examples: Examples) -> None:
-        self.router.learn(examples.inputs, domain=str(len(self.router.contexts)))
-
-    def surprise(self, sequences: Sequences) -> np.ndarray:
-        """The profile counts at the last step, when the whole sequence has been seen."""
-        *of_steps, profile = self.router.terms(sequences, names=("top_down", "bottom_up", "size", "profile"))
-        costs = np.sum(of_steps, axis=0)
-        costs[sequences.ends - 1] += profile
-        return costs
 
 
 def sample_sizes(benchmark: Benchmark) -> dict[str, int]:
@@ -116,19 +98,13 @@ def trust_metrics(model: TDDI, benchmark: Benchmark, owners: np.ndarray) -> dict
     }
 
 
-def stage_accuracy(model: TDDI, benchmark: Benchmark) -> list[float]:
-    """Routed accuracy on every domain, learned yet or not."""
+def stage_scores(model: TDDI, benchmark: Benchmark, membership: np.ndarray) -> tuple[list[float], list[float]]:
+    """Routed accuracy and routing error on every domain, learned yet or not."""
+    samples = [first_rows(test, STAGE_SENTENCES) for test in benchmark.tests]
     if not model.contexts:
-        return [0.0] * len(benchmark.tests)
-    return [float(_hits(model, first_rows(test, STAGE_SENTENCES)).mean()) for test in benchmark.tests]
-
-
-def stage_errors(model: TDDI, benchmark: Benchmark, owners: np.ndarray) -> list[float]:
-    """The routing error on the same sentences."""
-    if not model.contexts:
-        return [1.0] * len(benchmark.tests)
-    routings = (model.route(first_rows(test, STAGE_SENTENCES).inputs) for test in benchmark.tests)
-    return [float(np.mean(owners[routing.best] != domain)) for domain, routing in enumerate(routings)]
+        return [0.0] * len(samples), [1.0] * len(samples)
+    wrong = (membership.argmax(1)[model.route(own.inputs).best] != domain for domain, own in enumerate(samples))
+    return [float(_hits(model, own).mean()) for own in samples], [float(own.mean()) for own in wrong]
 
 
 def fingerprint(model: TDDI, benchmark: Benchmark, name: str) -> str:

@@ -1,40 +1,47 @@
 """Teach a model shifted recipes, and measure it."""
 
 import copy
-from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
+from tddi.baselines.controls import TargetFree
 from tddi.data.sequences import Examples
 from tddi.model import TDDI
 from tddi.studies import metrics
-from tddi.studies.adapting.curves import SHARES, Curves
+from tddi.studies.adapting import SHARES, Curves
 from tddi.studies.benchmark import Benchmark, first_rows
-from tddi.studies.models import new_router
-from tddi.studies.protocol import Clock, Curriculum, Results, circumstances, make_curriculum, run_stages
+from tddi.studies.models import new_model, new_router
+from tddi.studies.protocol import Clock, Results, circumstances, make_curriculum
 from tddi.studies.recipes import evaluation
 from tddi.studies.reporting import published
 from tddi.studies.settings import ExperimentSettings
 
 
-def pretrain(model: TDDI, benchmark: Benchmark, clock: Clock) -> TDDI:
+def pretrained_model(benchmark: Benchmark, settings: ExperimentSettings, clock: Clock, **options: Any) -> TDDI:
+    model = new_model(settings, **options)
     with clock("pretrain"):
         return model.pretrain(benchmark.pretraining.inputs, benchmark.pretraining.targets)
 
 
 def run_recipes(
-    model: TDDI,
-    recipes: int,
-    benchmark: Benchmark,
-    settings: ExperimentSettings,
-    clock: Clock,
-    shares: Sequence[float] = SHARES,
+    model: TDDI, recipes: int, benchmark: Benchmark, settings: ExperimentSettings, clock: Clock, shares: Any = SHARES
 ) -> Results:
-    """Teach a pretrained model the benchmark's domains, and measure it. Adapting is tried on these `shares` too."""
+    """Teach a pretrained model the domains, and measure it. Adapting is tried on these `shares` too."""
     curriculum, pretrained = make_curriculum(model, benchmark, settings), copy.copy(model)
-    stages, retention = _teach(model, benchmark, curriculum, clock)
+    fingerprints: dict[str, str] = {}
+
+    def measure(stage: int) -> tuple[list[float], list[float]]:
+        if curriculum.window is None:
+            fingerprints[benchmark.names[stage]] = evaluation.fingerprint(model, benchmark, benchmark.names[stage])
+        return evaluation.stage_scores(model, benchmark, curriculum.membership())
+
+    stages = curriculum.follow(measure, clock)
+    changed = [evaluation.fingerprint(model, benchmark, name) != old for name, old in fingerprints.items()]
+    retention = {"forgetting": stages["forgetting"]} | (
+        {"contexts_changed": np.mean(changed).item()} if changed else {}
+    )
     membership = curriculum.membership()
     owners = membership.argmax(1)
     with clock("baselines"):
@@ -43,7 +50,7 @@ def run_recipes(
         baselines = evaluation.counting_routers(benchmark, contexts)
     if settings.target_free:
         with clock("target_free"):
-            baselines["target_free"] = evaluation.TargetFree(new_router(settings, device=model.device))
+            baselines["target_free"] = TargetFree(new_router(settings, device=model.device))
             for examples in contexts:
                 baselines["target_free"].learn(examples)
     with clock("evaluate"):
@@ -72,7 +79,8 @@ def run_recipes(
         "domains": benchmark.names,
         "contexts": dict(zip(model.contexts, membership.tolist(), strict=True)),
         **routing,
-        **stages,
+        "accuracy_by_stage": stages["scores"],
+        "error_by_stage": stages["errors"],
         "timeline": curriculum.timeline(),
         **circumstances(model, clock),
     }
@@ -85,22 +93,3 @@ def _curves(pretrained: TDDI, benchmark: Benchmark) -> Curves:
     source = copy.copy(pretrained).learn(sample.inputs, sample.targets, domain="pretraining")
     tests = [first_rows(test, evaluation.PER_TOKEN_SENTENCES) for test in benchmark.tests]
     return Curves(pretrained, source, shared.inputs, benchmark.trains, tests)
-
-
-def _teach(model: TDDI, benchmark: Benchmark, curriculum: Curriculum, clock: Clock) -> tuple[Results, Results]:
-    """The accuracy and the routing error after each stage, and the figures of what was kept."""
-    met, errors, fingerprints, names = [], [], {}, benchmark.names
-
-    def measure(stage: int) -> list[float]:
-        met.append(curriculum.membership().any(0))
-        errors.append(evaluation.stage_errors(model, benchmark, curriculum.membership().argmax(1)))
-        if curriculum.window is None:
-            fingerprints[names[stage]] = evaluation.fingerprint(model, benchmark, names[stage])
-        return evaluation.stage_accuracy(model, benchmark)
-
-    stages = list(run_stages(range(len(names)), curriculum.learn, measure, clock).values())
-    retention = {"forgetting": metrics.forgetting(np.array(stages), np.argmax(met, axis=0))}
-    if fingerprints:
-        changed = [evaluation.fingerprint(model, benchmark, name) != old for name, old in fingerprints.items()]
-        retention["contexts_changed"] = float(np.mean(changed))
-    return {"accuracy_by_stage": stages, "error_by_stage": errors}, retention

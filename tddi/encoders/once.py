@@ -1,27 +1,11 @@
-"""The parts that the experiment gives a model."""
+"""A sentence encoder for several models of the same texts."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
-from tddi.encoders import SentenceEncoder
-
-
-class StaticCenter(nn.Module):
-    """A Center that ignores the past and gives a learned constant: the control for top-down prediction."""
-
-    reach = (-1,)
-
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__()
-        # Not zeros: the components of a mixture that start alike stay alike.
-        self.constant = nn.Parameter(0.1 * torch.randn(outputs))
-
-    def forward(self, windows: Tensor) -> Tensor:
-        return self.constant.repeat(len(windows), 1)
+from tddi.encoders.sentences import SentenceEncoder
 
 
 class EncodedOnce(SentenceEncoder):

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import product
+from typing import Any
 
 from tddi.baselines.learners.catalogue import find, settings_of
-from tddi.studies.protocol import Results
 
 _MOST_GROWTH = 5
+Results = dict[str, Any]
 Points = list[tuple[str, Results]]
 
 

@@ -1,1 +1,0 @@
-"""The experiment in which new domains come without targets."""
