@@ -198,10 +198,8 @@ class ExperimentSettings(_Study, _Natural):
     def _check_natural(self) -> None:
         self._refuse(self._FOR_RECIPES, f"is for recipes, not for --shift {self.shift}")
         Columns.__post_init__(self)
-        source, target, domain = (
-            str(name).strip().casefold() for name in (self.input, self.target, self.domain or "domain")
-        )
-        if self.target and target in ([source] if self.input else [name.casefold() for name in self.channel_names]):
+        target, domain = (str(name).strip().casefold() for name in (self.target, self.domain or "domain"))
+        if self.target and target in [own.strip().casefold() for own in self.channel_names or [self.input or "text"]]:
             raise ValueError(f"--target {self.target} is also the input, so the answer would be given away")
         if self.target and target == domain and self.contexts is not None:
             raise ValueError(f"--target {self.target} is also the domain, which a stream must hide; give --target ''")

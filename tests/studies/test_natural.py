@@ -217,7 +217,7 @@ def test_the_static_center_ignores_the_past():
         ("experiment --rivals joint", "--rivals needs --shift natural"),
         ("experiment --shift natural --data ab.jsonl --shots 0", "shots must be a whole number of at least 1"),
         ("sweep --shifts permuted,natural --data ab.jsonl", "sweep them apart"),
-        ("experiment --shift natural --data ab.jsonl --input text --target Text", "is also the input"),
+        ("experiment --shift natural --data ab.jsonl --target Text", "is also the input"),
         ("experiment --shift natural --data ab.jsonl --target domain --contexts 2", "a stream must hide"),
         ("experiment --shift shuffled", "shift must be one of"),
         ("experiment --shift no.such:thing --data ab.jsonl", "--shift: cannot import"),

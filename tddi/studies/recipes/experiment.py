@@ -39,9 +39,8 @@ def run_recipes(
 
     stages = curriculum.follow(measure, clock)
     changed = [evaluation.fingerprint(model, benchmark, name) != old for name, old in fingerprints.items()]
-    retention = {"forgetting": stages["forgetting"]} | (
-        {"contexts_changed": np.mean(changed).item()} if changed else {}
-    )
+    retention = {"forgetting": stages["forgetting"]}
+    retention |= {"contexts_changed": float(np.mean(changed))} if changed else {}
     membership = curriculum.membership()
     owners = membership.argmax(1)
     with clock("baselines"):
