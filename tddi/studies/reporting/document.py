@@ -50,7 +50,8 @@ class Report:
         return "\n\n".join(filter(None, blocks))
 
     def write(self, folder: Path) -> None:
-        sections, files = [], {}
+        sections = []
+        files: dict[Path, str] = {}
         for part in self.parts:
             figure, name = inline(part.draw()) if part.draw else "", _file_name(part.title)
             sections.append(Section(part.title, part.text, figure, part.tables, part.notes))
