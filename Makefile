@@ -4,7 +4,7 @@ BIN = .venv/bin
 .PHONY: demo test lint
 
 demo: .venv/installed
-	$(BIN)/tddi experiment
+	$(BIN)/tddi experiment --config experiments/demo.yaml
 
 # Two processes, each with a pool of threads for matrices, would wait for each other.
 test: .venv/installed

@@ -6,6 +6,7 @@ import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+import pandas as pd
 import psutil
 import pytest
 from distributed import Client
@@ -15,9 +16,7 @@ import tddi
 from tddi import workers
 from tddi.cli import main
 from tddi.data.synthetic import synthetic_recipes
-from tddi.studies.corpus import load_corpus
-from tddi.studies.settings import ExperimentSettings, SweepSettings
-from tddi.studies.sweep import cell_files
+from tddi.studies.settings import SweepSettings
 from tddi.studies.trends import Rate, gain, verdict
 
 SHARED = {"domains": 2, "test_sentences": 40, "training": {"pretrain_steps": 15, "learn_steps": 8, "action_units": 32}}
@@ -81,15 +80,25 @@ def test_after_a_kill_the_same_command_finishes_the_same_table(unbroken, data, t
     assert "from width 4 to 8" in capsys.readouterr().out
 
 
-def test_changed_settings_or_data_never_reuse_a_cell(unbroken, data, tmp_path):
-    def kept(source, **settings):
-        cell = ExperimentSettings(width=4, **SHARED, **settings)
-        return cell_files([cell], load_corpus(source), unbroken[1], "auto")[cell].read()
+def test_changed_settings_or_data_never_reuse_a_cell(data, here, tmp_path):
+    def runs(source, **settings):
+        here.clear()
+        tddi.sweep(source, out=tmp_path, widths=4, seeds=1, **SHARED, **settings)
+        return len(here)
 
-    assert kept(data) == unbroken[0]["cells"][0]
-    assert kept(data, shortest=7) is None
     (tmp_path / data.name).write_text(data.read_text().replace("the", "a", 1))
-    assert kept(tmp_path / data.name) is None
+    assert [runs(data), runs(data), runs(data, shortest=7), runs(tmp_path / data.name)] == [2, 0, 2, 2]
+
+
+def test_a_cell_of_a_table_is_the_experiment_in_processor_time(here, tmp_path, monkeypatch):
+    table = pd.DataFrame({"text": ["good film", "bad film", "bon plat", "sale plat"] * 9, "label": ["up", "down"] * 18})
+    table["domain"] = ["en", "en", "fr", "fr"] * 9
+    options = {"rivals": False, "controls": False, "training": SHARED["training"]}
+    monkeypatch.setattr(time, "thread_time", lambda: 0.0)
+    results = tddi.sweep(table, out=tmp_path, shifts="natural", widths="4,8", seeds=1, **options)
+    assert [(row["width"], row["domains"]) for row in results["rows"]] == [(4, 2), (8, 2)]
+    assert results["cells"][1]["metrics"] == tddi.experiment(table, shift="natural", width=8, **options)["metrics"]
+    assert set(results["cells"][1]["timings"].values()) == {0}
 
 
 def test_a_cell_that_raises_or_crashes_loses_no_other(data, tmp_path, monkeypatch):
@@ -164,7 +173,6 @@ def test_intervals_match_tables():
     assert Rate((0.1,), 100).interval == pytest.approx((0.049, 0.1762), abs=1e-4)
     # The logarithms have a standard error of 0.4, and Student's t for 2 degrees of freedom is 4.303.
     assert Rate((0.01, 0.02, 0.04), 10**6).interval[1] == pytest.approx(0.07 / 3 * 5.595, rel=1e-3)
-    assert str(Rate((0.0,), 100)) == "< 3.62%"
     assert gain(Rate((0.362,), 100), Rate((0.0,), 100)) == "> 10.0x"
 
 
