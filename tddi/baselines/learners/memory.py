@@ -14,7 +14,8 @@ from tddi.baselines.learners.finetuning import FineTuning
 class Remembering(FineTuning):
     """Keeps `setup.memory` sequences in `memory`: a uniform sample of the stream, or as many of each stage.
 
-    Every sequence draws a ticket and the lowest stay, which is reservoir sampling.
+    Every sequence draws a ticket and the lowest stay, which is reservoir sampling. While a stage is learned,
+    `candidates` are those of its sequences that may stay.
     """
 
     evenly: ClassVar[bool] = False
@@ -25,18 +26,16 @@ class Remembering(FineTuning):
         self._tickets: dict[int, np.ndarray] = {}
 
     def study(self, deck: Deck) -> None:
-        super().study(deck)
         order = self.rng.permutation(len(deck.lesson.inputs))
-        self.memory.append(self.stored(deck.select(order[: self.setup.memory])))
+        self.candidates = deck.select(order[: self.setup.memory])
+        super().study(deck)
+        self.memory.append(self.candidates)
+        del self.candidates
         tickets = np.sort(self.rng.random(len(order)))
         self._tickets[deck.task] = (tickets + self.evenly * np.arange(len(order)))[: self.setup.memory]
         last = np.sort(np.concatenate(list(self._tickets.values())))[: self.setup.memory][-1]
         kept = ((old, np.flatnonzero(self._tickets[old.task] <= last)) for old in self.memory)
         self.memory = [old.select(rows) for old, rows in kept if len(rows)]
-
-    def stored(self, deck: Deck) -> Deck:
-        """Sequences of the stage that has just been learned, as the memory holds them."""
-        return deck
 
     def rehearsed(self) -> Sequence[Deck]:
         return self.memory

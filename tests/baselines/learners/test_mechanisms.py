@@ -263,10 +263,18 @@ def test_prompts_learn_labels_of_sequences_and_the_transformer_does_not(toy, tra
     assert not torch.equal(method.pool.prompts, prompts)
 
 
-def test_derpp_keeps_the_logits_of_what_it_stores_and_is_drawn_back_to_them(toy):
-    method = toy.taught(find("derpp")(toy.setup(steps=5), alpha=0.3, beta=0.7), 1)
+def test_derpp_keeps_the_logits_of_random_steps_and_is_drawn_back_to_them(toy):
+    method, path = find("derpp")(toy.setup("signals", steps=5), alpha=0.3, beta=0.7), []
+    backward = method.backward
+    method.backward = lambda batch: (
+        path.append(method.network.scores(method.candidates.lesson.inputs, 0)),
+        backward(batch),
+    )
+    (method.candidates,) = toy.taught(method, 1).memory
+    matches = np.isclose(path, method.candidates.logits, atol=1e-5).all(2)
+    assert matches.any(0).all()
+    assert len(set(matches.argmax(0))) > 2
     stored, new = method.draw(method.memory), method.draw([deck_of(toy, method, 1)])
-    torch.testing.assert_close(method.network(stored), stored.logits)
     method.weights *= 0.8
     drift = (method.network(stored) - stored.logits).square().mean()
     wanted = method.differentiate(method.loss(new) + 0.3 * drift + 0.7 * method.loss(stored)).clone()
