@@ -67,9 +67,9 @@ def find_roles(batch: Batch, given: Columns, usual: Columns) -> Roles:
 
     channels = [named_column(names, name, "channels") for name in _channels(names, given, usual)]
     source = None if channels else column("input", usual.input, *USUAL_INPUTS)
-    # An input that happens to be called `target` or `domain` is not also that.
+    # A column that has one role does not take another by its name.
     taken = {name.casefold() for name in (source or "", *channels)}
-    target = column("target", usual.target, *{"target"} - taken)
+    target = column("target", usual.target, *{"target"} - taken - {(given.domain or usual.domain or "").casefold()})
     domain = column("domain", usual.domain, *{"domain"} - taken)
     run_length = given.run_length or usual.run_length
     roles = Roles(None, channels, target, domain, column("time"), column("id", usual.id if channels else None), None)

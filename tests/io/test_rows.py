@@ -64,6 +64,7 @@ def test_an_input_is_never_its_own_target_or_domain_by_default():
     assert read_rows("a.csv", Columns(input="target")).targets is None
     assert read_rows("a.csv", Columns(input="domain")).domains is None
     assert read_rows("a.csv", Columns(channels="target")).targets is None
+    assert read_rows("a.csv", Columns(input="domain", domain="Target")).targets is None
 
 
 @pytest.mark.parametrize(

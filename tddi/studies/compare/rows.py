@@ -48,15 +48,13 @@ def over_seeds(rows: list[Results], labels: np.ndarray) -> list[Results]:
 
 
 def interval(accuracies: list[float], labels: np.ndarray) -> tuple[float, float]:
-    """95%: Student's over the seeds or, for one seed, Wilson's over the test."""
+    """95%: the wider of Wilson's over the test and Student's over the seeds, which all share that test."""
     mean, seeds = float(np.mean(accuracies)), len(accuracies)
-    if seeds > 1:
-        half = float(stats.t.ppf(0.975, seeds - 1) * stats.sem(accuracies))
-        return max(0.0, mean - half), min(1.0, mean + half)
+    half = float(stats.t.ppf(0.975, seeds - 1) * stats.sem(accuracies)) if seeds > 1 else 0
     # Every stage counts alike, so small stages make the mean as unsure as a smaller test would.
     count = round(len(labels) * stats.hmean(labels))
     low, high = stats.binomtest(round(mean * count), count).proportion_ci(method="wilson")
-    return min(mean, float(low)), max(mean, float(high))
+    return max(0.0, min(mean - half, float(low))), min(1.0, max(mean + half, float(high)))
 
 
 def _mean(values: list[Any]) -> float | None:

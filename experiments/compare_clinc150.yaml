@@ -1,0 +1,14 @@
+# CLINC150's intents, a topic of 15 at a time. Add --data.
+seeds: 3
+methods: tddi,joint,ewc,derpp,independent,expert_gate,ranpac,fecam
+shift: natural
+domain: topic
+target: domain
+tune_stages: 3
+# The networks keep these settings, since tuning them too would take four times as long. Delete them to have them tuned.
+method_settings:
+  joint: {rate: 0.005}
+  ewc: {strength: 10.0}
+  derpp: {alpha: 0.1}
+  independent: {rate: 0.005}
+  expert_gate: {units: 32}
