@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tddi.baselines.learners.method import Lesson, Setup
+from tddi.data.gaps import interpolated
 from tddi.data.inputs import pack_inputs
 from tddi.data.sequences import Sequences
 from tddi.data.targets import pack_targets
@@ -81,7 +82,7 @@ def make_stream(benchmark: Benchmark, settings: CompareSettings) -> Stream:
     test = _numbered(benchmark.names, benchmark.tests, numbers.copy())  # its own labels are never predicted
     test = test.select(np.random.default_rng(settings.seed).permutation(len(test)))
     if benchmark.kind == "signals":
-        known["scale"] = standard_scale(train.inputs.select(slice(len(benchmark.trains[0]))).values)
+        known["scale"] = standard_scale(interpolated(train.inputs.select(slice(len(benchmark.trains[0])))).values)
     elif benchmark.kind == "ids":
         trained_on = filter(None, (train, benchmark.pretraining))
         known["ids"] = 1 + max(0, *(int(rows.inputs.values.max()) for rows in trained_on))
