@@ -216,7 +216,8 @@ def test_a_grid_grows_while_its_edge_is_best(name, score, grown):
 
 def test_intervals_match_tables():
     # Student's t for 2 degrees of freedom is 4.303.
-    assert table.interval([0.5, 0.6, 0.7], np.array([9])) == pytest.approx((0.3516, 0.8484), abs=1e-4)
+    assert table.interval([0.5, 0.6, 0.7], np.array([900])) == pytest.approx((0.3516, 0.8484), abs=1e-4)
+    assert table.interval([0.1] * 3, np.array([100])) == pytest.approx((0.0552, 0.1744), abs=1e-4)
     assert table.interval([0.1], np.array([50, 50])) == pytest.approx((0.0552, 0.1744), abs=1e-4)
     assert table.interval([0.1], np.array([30, 150])) == table.interval([0.1], np.array([50, 50]))
 

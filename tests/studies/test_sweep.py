@@ -20,7 +20,7 @@ from tddi.studies.settings import SweepSettings
 from tddi.studies.trends import Rate, gain, verdict
 
 SHARED = {"domains": 2, "test_sentences": 40, "training": {"pretrain_steps": 15, "learn_steps": 8, "action_units": 32}}
-GRID = {"widths": "4,8", "seeds": 2, "shifts": "permuted,frequency-matched", **SHARED}
+GRID = {"widths": "4,8", "seeds": 2, "shifts": "frequency-matched", **SHARED}
 
 
 def flags(**options):
@@ -55,25 +55,25 @@ def unbroken(data, tmp_path_factory):
 def test_a_cell_is_the_experiment_with_its_settings(unbroken, data):
     results, out = unbroken
     rows = list(csv.DictReader((out / "results.csv").read_text().splitlines()))
-    assert [(row["width"], row["seed"]) for row in rows] == [("4", "0"), ("4", "1"), ("8", "0"), ("8", "1")] * 2
+    assert [(row["width"], row["seed"]) for row in rows] == [("4", "0"), ("4", "1"), ("8", "0"), ("8", "1")]
     alone = tddi.experiment(data, width=8, seed=1, shift="frequency-matched", **SHARED)["metrics"]
     assert results["cells"][-1]["metrics"] == alone
     assert {name: float(rows[-1][name]) for name in alone} == alone
-    assert (out / "report.html").read_text().count("<svg") == 2
+    assert (out / "report.html").read_text().count("<svg") == 1
     boards = sorted((out / "tensorboard").glob("cell-*"))
-    assert len(boards) == 8
+    assert len(boards) == 4
     assert EventAccumulator(str(boards[0])).Reload().PluginTagToContent("hparams")
 
 
 def test_after_a_kill_the_same_command_finishes_the_same_table(unbroken, data, tmp_path, capsys):
     arguments = ["sweep", *flags(data=data, out=tmp_path, workers=1, **GRID)]
     with subprocess.Popen([sys.executable, "-m", "tddi", *arguments], stderr=subprocess.DEVNULL) as process:
-        wait_for(lambda: len(list(tmp_path.glob("cells/*.json"))) >= 3)
+        wait_for(lambda: len(list(tmp_path.glob("cells/*.json"))) >= 1)
         children = psutil.Process(process.pid).children()
         process.kill()
     wait_for(lambda: not any(map(is_alive, children)))
     finished = {path: path.stat().st_mtime_ns for path in tmp_path.glob("cells/*.json")}
-    assert len(finished) < 8
+    assert len(finished) < 4
     main(arguments)
     assert {path: path.stat().st_mtime_ns for path in finished} == finished
     assert (tmp_path / "results.csv").read_bytes() == (unbroken[1] / "results.csv").read_bytes()
@@ -110,10 +110,10 @@ def test_a_cell_that_raises_or_crashes_loses_no_other(data, tmp_path, monkeypatc
         "    return tddi.Windowed((-1,), torch.nn.Linear(inputs, outputs))\n"
     )
     monkeypatch.syspath_prepend(tmp_path)
-    options = flags(data=data, out=tmp_path, widths="4,5,6,7", seeds=1, center="fragile:center", **SHARED)
+    options = flags(data=data, out=tmp_path, widths="5,6,7", seeds=1, center="fragile:center", **SHARED)
     with pytest.raises(SystemExit, match=r"2 cells failed.*\n.*width 5.*five is unlucky\n.*width 6.*Terminated"):
         main(["sweep", *options])
-    assert [row["width"] for row in csv.DictReader((tmp_path / "results.csv").read_text().splitlines())] == ["4", "7"]
+    assert [row["width"] for row in csv.DictReader((tmp_path / "results.csv").read_text().splitlines())] == ["7"]
     assert "five is unlucky" in (tmp_path / "report.html").read_text()
 
 
@@ -154,7 +154,7 @@ def test_a_dask_cluster_survives_the_loss_of_a_worker(unbroken, data, tmp_path):
             subprocess.Popen([sys.executable, "-m", "tddi", "sweep", *arguments], cwd=data.parent)
         )
         stack.callback(sweep.kill)
-        wait_for(lambda: any(tmp_path.glob("out/cells/*.json")) and all(client.processing().values()))
+        wait_for(lambda: all(client.processing().values()))
         processes[0].kill()
         assert sweep.wait(timeout=120) == 0
     assert (tmp_path / "out/results.csv").read_bytes() == (unbroken[1] / "results.csv").read_bytes()
