@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import asdict, replace
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -81,13 +82,20 @@ def _cell(settings: ExperimentSettings, device: str) -> Cell:
     return Cell(title, identity, _recipes_task, (settings, device), own_code, (_pretrain_task, shared, device))
 
 
+def _warm_clock(**seconds: float) -> Clock:
+    """Processor time, without the imports that a worker's first training would be charged for."""
+    for name in ("tddi.training.trainer", "torch._dynamo"):
+        import_module(name)
+    return Clock(time.thread_time, **seconds)
+
+
 def _natural_task(sources: list[Any], settings: ExperimentSettings, device: str) -> Results:
     source, runtime = sources[settings.seed % len(sources)], {"device": device, "verbose": False, "log_dir": None}
-    return run(source, make_benchmark(source, settings), settings, Clock(time.thread_time), runtime)[1]
+    return run(source, make_benchmark(source, settings), settings, _warm_clock(), runtime)[1]
 
 
 def _pretrain_task(sources: list[Any], settings: ExperimentSettings, device: str) -> Pretrained:
-    clock = Clock(time.thread_time)
+    clock = _warm_clock()
     model = pretrained_model(make_benchmark(sources[0], settings), settings, clock, device=device)
     with TemporaryDirectory() as folder:
         model.save(folder)
@@ -100,7 +108,7 @@ def _recipes_task(sources: list[Any], settings: ExperimentSettings, device: str,
         for name, content in files.items():
             Path(folder, name).write_bytes(content)
         model = TDDI.load(folder, device=device, **own_parts(settings))
-    clock = Clock(time.thread_time, pretrain=seconds)
+    clock = _warm_clock(pretrain=seconds)
     return run_recipes(model, corpus.recipe_count, make_benchmark(corpus, settings), settings, clock, shares=[1.0])
 
 
