@@ -100,6 +100,7 @@ def learn(
 
     folder, encoder = Path(model), opening.encoder
     runtime = {"device": opening.device, "verbose": sys.stderr.isatty()}
+    creating = runtime | {"encoder": encoder} | ({"channels_first": False} if columns.channels else {})
     in_chunks = workers is not None or scheduler is not None
     if in_chunks and (columns.target or columns.time or new.task or adapt or like or window is not None or keep_open):
         raise ValueError(
@@ -125,7 +126,7 @@ def learn(
                 columns = replace(columns, target="")
         usual = usual_columns(folder)
         if in_chunks:
-            learner = learner or new.create(False, encoder=encoder, **runtime)
+            learner = learner or new.create(False, **creating)
             if learner.settings.has_targets:
                 raise ValueError(f"{folder} predicts a target, and only a router learns with --workers or --scheduler")
             batches = stream_rows(data, columns, usual=usual, size=CHUNK_BYTES, **reading)
@@ -139,7 +140,7 @@ def learn(
         if like and not groups:
             raise ValueError("--like needs named domains, since each window chooses its own head")
         if learner is None:
-            learner = new.create(rows.targets is not None, encoder=encoder, **runtime)
+            learner = new.create(rows.targets is not None, **creating)
         elif learner.settings.has_targets and rows.targets is None and not adapt:
             raise ValueError(
                 f"{folder} predicts a target, but {data} has none; name its column with --target, or give --adapt"

@@ -6,7 +6,7 @@ from typing import Any
 from tddi.data.tokenizer import RECIPE_TOKENIZER
 from tddi.model import TDDI
 from tddi.router import DomainRouter
-from tddi.studies.settings import PART_NAMES, ExperimentSettings
+from tddi.studies.settings import AVALANCHE, PART_NAMES, ExperimentSettings
 
 
 def new_model(settings: ExperimentSettings, **options: Any) -> TDDI:
@@ -34,6 +34,7 @@ def imported(option: str, path: str) -> Any:
 
 def _arguments(settings: ExperimentSettings) -> dict[str, Any]:
     sizes = {"width": settings.width, "seed": settings.seed, "training": settings.training}
-    # Natural data has been given its layout as it was read.
-    form = {"kind": settings.kind, "channels_first": None if settings.channels_first is None else False}
+    # The layout is in doubt only for a user's own arrays, and reading has applied what the user said of those.
+    settled = settings.channels_first is not None or settings.channels or settings.data == AVALANCHE
+    form = {"kind": settings.kind, "channels_first": False if settled else None}
     return {**sizes, **form, "tokenizer": RECIPE_TOKENIZER if settings.on_recipes else None, **own_parts(settings)}

@@ -12,7 +12,7 @@ _Task = Literal["classes", "regression"]
 Fault = Literal["turned", "rewired", "mixed"]
 _ON_RECIPES = ("permuted", "frequency-matched")
 NAMED = ("permuted-mnist", "split-mnist", "permuted-digits", "split-digits")
-_AVALANCHE = "an Avalanche benchmark"
+AVALANCHE = "an Avalanche benchmark"
 PART_NAMES = ("processor", "center", "action_model", "discrepancy")
 Scenario = Literal["domain", "class", "task"]
 # A comparison has named stages, and no routers beside TDDI.
@@ -78,7 +78,7 @@ class _Study:
     def __post_init__(self) -> None:
         for name in ("data", "test"):
             if (source := getattr(self, name)) is not None:
-                object.__setattr__(self, name, _AVALANCHE if hasattr(source, "train_stream") else name_of(source))
+                object.__setattr__(self, name, AVALANCHE if hasattr(source, "train_stream") else name_of(source))
         if isinstance(self.training, dict):
             object.__setattr__(self, "training", Training(**self.training))
         for name in PART_NAMES:
@@ -172,7 +172,7 @@ class ExperimentSettings(_Study, _Natural):
                 "shift must be one of permuted, frequency-matched, natural, or an import path such as "
                 f"my_module:my_shift, but got {self.shift!r}"
             )
-        if self.data in (*NAMED, _AVALANCHE):
+        if self.data in (*NAMED, AVALANCHE):
             self._refuse(["test", *(own.name for own in fields(Columns))], f"is for files, not for {self.data}")
             if self.shift == "permuted":  # the default, where a benchmark brings its own domains
                 object.__setattr__(self, "shift", "natural")

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tddi import TDDI
+from tddi import TDDI, load
 from tddi.cli import main
 
 SMALL = "--width 8 --training.pretrain_steps 10 --training.learn_steps 5"
@@ -54,3 +54,11 @@ def test_a_model_of_real_targets_per_step_keeps_that_form(capsys):
     predictions = [line["prediction"] for line in routed("m a.csv", capsys)]
     assert [len(steps) for steps in predictions] == [40, 40, 16] * 2
     assert np.mean(predictions[3]) - np.mean(predictions[0]) > 5
+
+
+def test_rows_of_many_smooth_channels_raise_no_question_of_layout():
+    spectra = np.sin(np.arange(40) / 8 + np.arange(12)[:, None])
+    names = ",".join(f"band{band}" for band in range(40))
+    np.savetxt("a.csv", spectra, delimiter=",", header=names, comments="")
+    main(["learn", "m", "a.csv", "--channels", names, "--domain_name", "a"])
+    assert load("m").describe()["inputs"] == "vectors of 40"

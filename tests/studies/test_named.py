@@ -7,6 +7,7 @@ import torch
 from PIL import Image
 from sklearn.datasets import load_digits
 
+import tddi
 from tddi.studies.named import named_rows
 
 
@@ -107,3 +108,14 @@ def test_an_example_becomes_a_sequence(example, sequence):
 def test_a_benchmark_that_cannot_be_studied_is_refused(train, test, cause):
     with pytest.raises(ValueError, match=cause):
         named_rows(benchmark(train, test), 0)
+
+
+def test_an_experiment_takes_colour_images_without_asking_about_their_layout():
+    def experience(label):
+        images = torch.rand(12, 3, 8, 8, generator=torch.Generator().manual_seed(label)).cumsum(3) + 9 * label
+        return SimpleNamespace(dataset=SimpleNamespace(eval=lambda: [(image, label, 0) for image in images]))
+
+    stages = [experience(0), experience(1)]
+    options = {"rivals": False, "controls": False, "width": 4, "training": {"pretrain_steps": 2, "learn_steps": 2}}
+    results = tddi.experiment(SimpleNamespace(train_stream=stages, test_stream=stages), **options)
+    assert results["data"]["test_sequences"] == [12, 12]
