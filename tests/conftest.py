@@ -1,6 +1,7 @@
 """Small seeded tasks, and models trained on them once."""
 
 import copy
+import gc
 
 import numpy as np
 import pytest
@@ -10,6 +11,9 @@ from tddi import TDDI, Training
 
 # The networks are tiny, and threads that wait for each other crawl on a busy machine.
 torch.set_num_threads(1)
+
+# The libraries make a million objects that stay, and the collector would walk them again and again.
+gc.set_threshold(200_000)
 
 # Importing it replaces the device for the whole process.
 collect_ignore = ["pretend_gpu.py"]

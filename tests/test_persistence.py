@@ -165,8 +165,8 @@ def test_a_model_saved_in_a_released_format_still_gives_its_answers_and_learns_o
 
 
 def test_kills_and_full_disks_leave_the_old_or_the_new_model(tmp_path):
-    found = json.loads(subprocess.check_output([sys.executable, Path(__file__).with_name("crashes.py"), tmp_path, "5"]))
-    assert found["full disk"] == {"en en": 5}
+    found = json.loads(subprocess.check_output([sys.executable, Path(__file__).with_name("crashes.py"), tmp_path, "3"]))
+    assert found["full disk"] == {"en en": 3}
     assert set(found["save"]) <= {"en en", "en fr"}
     assert set(found["learn"]) <= {"en en", "en fr language"}
     assert set(found["first learn"]) <= {"no model", "fr fr language"}

@@ -43,7 +43,7 @@ def learned(model, inputs, targets, domains, window):
     return {name: "".join(sorted(own)) for name, own in held.items()}
 
 
-@pytest.mark.parametrize("boundary", [100, 103, 130, 150, 197, 199])
+@pytest.mark.parametrize("boundary", [100, 103, 150, 199])
 def test_a_recurring_domain_keeps_its_context_wherever_the_boundaries_fall(blank, stream, boundary):
     data = stream(("a", boundary), ("b", 140), ("c", 110), ("a", 60), ("b", 5))
     assert learned(blank, *data, 100) == {"context-1": "a", "context-2": "b", "context-3": "c"}

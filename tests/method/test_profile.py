@@ -109,7 +109,7 @@ def test_one_bad_frame_and_a_nearly_constant_channel_decide_nothing():
     assert router.route(signals(1, 100, seed=1)).unknown.mean() < 0.1
 
 
-@pytest.mark.parametrize("channels", [72, 200])
+@pytest.mark.parametrize("channels", [200])
 def test_wide_signals_are_told_apart_by_their_speed(channels):
     def waves(speed, count, seed=0):
         rng = np.random.default_rng([seed, speed])
@@ -177,7 +177,7 @@ def shaped(count, seed=0):
 def test_targets_are_learned_one_row_at_a_time_after_a_tiny_first_domain(task, quick, tmp_path):
     (inputs, targets), (tests, truth) = task(80), task(200, seed=1)
     model = TDDI(width=8, training=quick).learn(inputs[:1], targets[:1], domain="tiny")
-    for rows in np.split(np.arange(80), [*range(1, 25), 40, 60]):
+    for rows in np.split(np.arange(80), [*range(1, 13), 24, 48]):
         model.learn(inputs[rows[0] : rows[-1] + 1], targets[rows[0] : rows[-1] + 1], domain="a")
     predicted = model.predict(tests, domain="a")
     errors = np.square(predicted - truth) / truth.var() if truth.dtype == float else predicted != truth

@@ -49,7 +49,7 @@ def data(tmp_path_factory):
 @pytest.fixture(scope="module")
 def unbroken(data, tmp_path_factory):
     out = tmp_path_factory.mktemp("unbroken")
-    return tddi.sweep(data, out=out, workers=2, **GRID), out
+    return tddi.sweep(data, out=out, workers=1, **GRID), out
 
 
 def test_a_cell_is_the_experiment_with_its_settings(unbroken, data):
@@ -65,7 +65,7 @@ def test_a_cell_is_the_experiment_with_its_settings(unbroken, data):
     assert EventAccumulator(str(boards[0])).Reload().PluginTagToContent("hparams")
 
 
-def test_after_a_kill_the_same_command_finishes_the_same_table(unbroken, data, tmp_path, capsys):
+def test_after_a_kill_the_same_command_finishes_the_same_table(unbroken, data, here, tmp_path, capsys):
     arguments = ["sweep", *flags(data=data, out=tmp_path, workers=1, **GRID)]
     with subprocess.Popen([sys.executable, "-m", "tddi", *arguments], stderr=subprocess.DEVNULL) as process:
         wait_for(lambda: len(list(tmp_path.glob("cells/*.json"))) >= 1)
